@@ -1,0 +1,80 @@
+"""Scores of yes/no rain forecasts. Add up the counts of all forecasts first, and divide last."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raincast.rainfall import MARSHALL_PALMER, ZR
+from raincast.scans import Field
+
+THRESHOLDS_MM_H = (0.5, 2.0, 5.0, 10.0, 30.0)
+
+
+class Counts(NamedTuple):
+    """A contingency table. Each score is None where its denominator is zero."""
+
+    hits: int
+    misses: int
+    false_alarms: int
+    correct_negatives: int
+
+    @property
+    def csi(self) -> float | None:
+        """Critical success index, H / (H + M + F): 0 to 1, best 1."""
+        return _ratio(self.hits, self.hits + self.misses + self.false_alarms)
+
+    @property
+    def pod(self) -> float | None:
+        """Probability of detection, H / (H + M): 0 to 1, best 1."""
+        return _ratio(self.hits, self.hits + self.misses)
+
+    @property
+    def far(self) -> float | None:
+        """False alarm ratio (not rate), F / (H + F): 0 to 1, best 0."""
+        return _ratio(self.false_alarms, self.hits + self.false_alarms)
+
+    @property
+    def bias(self) -> float | None:
+        """Frequency bias, (H + F) / (H + M): forecast over observed area, best 1."""
+        return _ratio(self.hits + self.false_alarms, self.hits + self.misses)
+
+    @property
+    def hss(self) -> float | None:
+        """Heidke skill score, 2 (HN - MF) / ((H + M)(M + N) + (H + F)(F + N)): -1 to 1, chance is 0."""
+        h, m, f, n = map(int, self)  # numpy integers would overflow on a month of counts
+        return _ratio(2 * (h * n - m * f), (h + m) * (m + n) + (h + f) * (f + n))
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None
+
+
+class Truth:
+    """One observed (y, x) dBZ scan, ready to verify any number of forecasts."""
+
+    def __init__(
+        self, dbz: Field, *, thresholds_mm_h: Sequence[float] = THRESHOLDS_MM_H, zr: ZR = MARSHALL_PALMER
+    ) -> None:
+        self._zr, self._thresholds = zr, thresholds_mm_h
+        self._seen = ~np.isnan(dbz)
+        self._fell = [zr.reaches(dbz, mm_h) for mm_h in thresholds_mm_h]
+        self._wet = [np.count_nonzero(fell) for fell in self._fell]
+        self.observed_pixels = int(np.count_nonzero(self._seen))
+
+    def count(self, forecast_dbz: Field) -> NDArray[np.int64]:
+        """One row of `Counts` per threshold. Unobserved pixels are left out; a NaN forecast is dry."""
+        if forecast_dbz.shape != self._seen.shape:
+            raise ValueError(f"the forecast is {forecast_dbz.shape}, but the scan is {self._seen.shape}")
+        rows = []
+        for mm_h, fell, wet in zip(self._thresholds, self._fell, self._wet, strict=True):
+            said = self._zr.reaches(forecast_dbz, mm_h) & self._seen
+            hits = np.count_nonzero(said & fell)
+            false_alarms = np.count_nonzero(said) - hits
+            rows.append((hits, wet - hits, false_alarms, self.observed_pixels - wet - false_alarms))
+        return np.array(rows, np.int64)
+
+    def unknown(self, forecast_dbz: Field) -> int:
+        """How many observed pixels the forecast left as NaN."""
+        return int(np.count_nonzero(np.isnan(forecast_dbz) & self._seen))

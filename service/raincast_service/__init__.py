@@ -1,0 +1,1 @@
+"""The raincast service: file readers and writers, Redis store, worker, API and command line."""
