@@ -1,0 +1,46 @@
+"""What every test shares: the real radar files, and the rules for skipping."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+RADAR = Path(__file__).resolve().parents[2] / "shared" / "radar"
+
+
+@pytest.fixture(scope="session")
+def radar():
+    """The folder of real radar files, which is too large to keep in the repository."""
+    if not RADAR.is_dir():
+        pytest.skip(f"needs real radar files in {RADAR}")
+    return RADAR
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if not item.get_closest_marker("cuda"):
+        forbid_skip(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    forbid_skip(report)
+    return report
+
+
+def forbid_skip(report):
+    """In CI a skip means that something was not installed, and must not pass for success."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("RAINCAST_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"only CUDA tests may skip here. {report.longrepr[2]}"
