@@ -1,0 +1,188 @@
+"""Where the pixels of a scan are."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval2d
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict
+from pyproj import Geod
+
+from raincast_service.ingest.projection import from_lon_lat, metres_per_unit, parse_crs
+
+Floats = NDArray[np.float64]
+AxisUnits = Literal["m", "km", "degrees"]
+Polynomial = tuple[tuple[float, ...], ...]
+
+MIN_PIXEL_KM, MAX_PIXEL_KM = 0.01, 100.0
+METRES = {"m": 1.0, "km": 1000.0}
+EARTH = Geod(ellps="WGS84")
+
+
+class Bend(BaseModel):
+    """Polynomials between a grid's own axes and its CRS, for grids known only by 2-D latitude and longitude."""
+
+    model_config = ConfigDict(frozen=True)
+
+    to_crs: tuple[Polynomial, Polynomial]
+    from_crs: tuple[Polynomial, Polynomial]
+
+
+def bent(polynomials: tuple[Polynomial, Polynomial], x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    return polyval2d(x, y, polynomials[0]), polyval2d(x, y, polynomials[1])
+
+
+class Grid(BaseModel):
+    """Evenly spaced pixels in the sender's projection and axis units. Row 0 is north, column 0 is west."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    shape: tuple[int, int]
+    pixel_km: float
+    x0: float  # the centre of the north-west pixel
+    y0: float
+    dx: float  # both positive: y falls from row to row
+    dy: float
+    units: AxisUnits
+    crs: str | None = None
+    bend: Bend | None = None
+
+    @classmethod
+    def plain(cls, shape: tuple[int, int], pixel_km: float) -> Self:
+        """A grid with no place on the map."""
+        size = pixel_km * 1000
+        return cls(
+            shape=shape,
+            pixel_km=pixel_km,
+            x0=size / 2,
+            y0=(shape[0] - 0.5) * size,
+            dx=size,
+            dy=size,
+            units="m",
+        )
+
+    @property
+    def georeferenced(self) -> bool:
+        return self.crs is not None
+
+    @property
+    def x(self) -> Floats:
+        return self.x0 + self.dx * np.arange(self.shape[1], dtype=np.float64)
+
+    @property
+    def y(self) -> Floats:
+        return self.y0 - self.dy * np.arange(self.shape[0], dtype=np.float64)
+
+    def describe(self) -> str:
+        rows, cols = self.shape
+        size = f"{rows}x{cols} pixels of {self.pixel_km:.3g} km"
+        if self.crs is None:
+            return f"{size} from x={self.x0:.7g}, y={self.y0:.7g} {self.units}, not georeferenced"
+        operation = parse_crs(self.crs).coordinate_operation
+        method = operation.method_name if operation and not self.bend else "latitude and longitude"
+        lat, lon = self.lat_lon((rows - 1) / 2, (cols - 1) / 2)
+        return f"{size}, {method}, centred on latitude {lat:.4f}, longitude {lon:.4f}"
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether the pixels are the same to within a quarter of one, however each grid is written."""
+        if self == other:
+            return True
+        if self.shape != other.shape or self.georeferenced != other.georeferenced:
+            return False
+        rows, cols = np.meshgrid(*(np.linspace(0, size - 1, 3) for size in self.shape))
+        if self.georeferenced:
+            found = self.rows_cols(*other.lats_lons(rows, cols))
+        else:
+            scale = METRES[other.units] / METRES[self.units]
+            found = self._indices(*(axis * scale for axis in other._axes(rows, cols)))
+        return bool(np.allclose(found, (rows, cols), rtol=0, atol=0.25))
+
+    def lat_lon(self, row: float, col: float) -> tuple[float, float]:
+        """The centre of a pixel, in degrees."""
+        lat, lon = self.lats_lons(row, col)
+        return float(lat), float(lon)
+
+    def locate(self, lat: float, lon: float) -> tuple[int, int] | None:
+        """The (row, col) of the pixel that holds a place, or None outside the grid."""
+        row, col = self.rows_cols(lat, lon)
+        if -0.5 <= row < self.shape[0] - 0.5 and -0.5 <= col < self.shape[1] - 0.5:
+            return math.floor(row + 0.5), math.floor(col + 0.5)
+        return None
+
+    def lats_lons(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
+        """`lat_lon` for arrays of one shape."""
+        crs, scale = self._projection()
+        x, y = self._axes(rows, cols)
+        if self.bend:
+            x, y = bent(self.bend.to_crs, x, y)
+        lon, lat = from_lon_lat(crs).transform(x * scale, y * scale, direction="INVERSE")
+        with np.errstate(invalid="ignore"):
+            return np.asarray(lat), (np.asarray(lon) + 180) % 360 - 180
+
+    def rows_cols(self, lats: ArrayLike, lons: ArrayLike) -> tuple[Floats, Floats]:
+        """Fractional rows and columns, whole at pixel centres; not finite where the projection ends."""
+        crs, scale = self._projection()
+        x, y = (np.asarray(axis) / scale for axis in from_lon_lat(crs).transform(lons, lats))
+        with np.errstate(invalid="ignore", over="ignore"):
+            if self.units == "degrees":
+                west = self.x0 + self.dx * (self.shape[1] - 1) / 2 - 180
+                x = (x - west) % 360 + west
+            if self.bend:
+                place, (x, y) = (x, y), bent(self.bend.from_crs, x, y)
+                # Far from the grid a polynomial can fold back into it.
+                error = np.hypot(*np.subtract(bent(self.bend.to_crs, x, y), place))
+                x, y = np.where(error < self.dx, (x, y), np.nan)
+            return self._indices(x, y)
+
+    def window(self, bbox: tuple[float, float, float, float]) -> tuple[slice, slice]:
+        """The rows and columns that cover (west, south, east, north) in degrees; empty if it misses the grid."""
+        west, south, east, north = bbox
+        width = east - west if east >= west else east - west + 360
+        # The box's points that fall in the grid find a small box; the grid's that fall in the box, a large one.
+        lats, lons = np.meshgrid(np.linspace(south, north, 65), np.linspace(west, west + width, 65))
+        of_box = np.reshape(self.rows_cols(lats, lons), (2, -1))
+        last = np.array(self.shape) - 1
+        of_box = of_box[:, ((of_box >= -0.5) & (of_box < last[:, None] + 0.5)).all(axis=0)]
+        rows, cols = (np.arange(size) for size in self.shape)
+        rim = np.concatenate(
+            [np.broadcast_arrays(*side) for side in ((0, cols), (last[0], cols), (rows, 0), (rows, last[1]))],
+            axis=1,
+        )
+        lats, lons = self.lats_lons(*rim)
+        of_rim = rim[:, (lats >= south) & (lats <= north) & ((lons - west) % 360 <= width)]
+        found = np.floor(np.concatenate([of_box, of_rim], axis=1) + 0.5).astype(int)
+        if not found.size:
+            return slice(0, 0), slice(0, 0)
+        (top, left), (bottom, right) = found.min(axis=1).tolist(), found.max(axis=1).tolist()
+        return slice(top, bottom + 1), slice(left, right + 1)
+
+    def cut(self, rows: slice, cols: slice) -> "Grid":
+        """The grid of `field[rows, cols]`, for slices with no step."""
+        down, across = range(self.shape[0])[rows], range(self.shape[1])[cols]
+        x0, y0 = self._axes(down.start, across.start)
+        return self.model_copy(update={"shape": (len(down), len(across)), "x0": float(x0), "y0": float(y0)})
+
+    def spacing_km(self) -> tuple[float, float]:
+        """The distance between rows, and between columns, on the ground at the centre."""
+        if self.crs is None:
+            return self.dy * METRES[self.units] / 1000, self.dx * METRES[self.units] / 1000
+        row, col = self.shape[0] / 2, self.shape[1] / 2
+        lats, lons = self.lats_lons([row, row - 1, row], [col, col, col - 1])
+        down, _, across = EARTH.line_lengths(lons[[1, 0, 0, 2]], lats[[1, 0, 0, 2]])
+        return float(down) / 1000, float(across) / 1000
+
+    def _axes(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
+        return self.x0 + self.dx * np.asarray(cols, np.float64), self.y0 - self.dy * np.asarray(
+            rows, np.float64
+        )
+
+    def _indices(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return (self.y0 - y) / self.dy, (x - self.x0) / self.dx
+
+    def _projection(self) -> tuple[str, float]:
+        """The CRS, and the factor from this grid's axis units to its own."""
+        if self.crs is None:
+            raise ValueError("this grid is not georeferenced")
+        metres = metres_per_unit(self.crs)
+        return self.crs, METRES[self.units] / metres if metres else 1.0

@@ -1,0 +1,111 @@
+"""Which variable holds the precipitation, and how it is packed."""
+
+import math
+import re
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.ingest.encoding import Encoding, as_written
+from raincast_service.ingest.netcdf.space import role
+from raincast_service.ingest.netcdf.variables import Variable
+from raincast_service.ingest.settings import ReadSettings
+from raincast_service.ingest.units import ACCEPTED, Unit, parse_unit
+
+_STANDARD_NAME = re.compile(
+    r"\w*(equivalent_reflectivity_factor|(precipitation|rainfall)_(rate|flux|amount))"
+)
+_SOUNDS_WET = re.compile(r"rain|precip|prcp|refl|dbz|acrr|qpe|\b(rr|pr|tp)\b", re.IGNORECASE)
+_SOUNDS_AUXILIARY = re.compile(r"quality|error|uncertain|probab|differential|flag|mask", re.IGNORECASE)
+_MEANS_DRY = re.compile(r"undetect|no_?(echo|rain|precip)|below_(detection|threshold)|^dry$", re.IGNORECASE)
+
+
+def choose(variables: list[Variable], settings: ReadSettings, declared: str | None) -> Variable:
+    """`declared` is the variable that the file itself names as the observed one."""
+    bounds = {variable.text("bounds") for variable in variables}
+    maps = [v for v in variables if v.numeric and len(v.dims) >= 2 and v.name not in bounds and not role(v)]
+    listing = ", ".join(f"{v.name} ({v.text('units') or 'no units'})" for v in maps[:20]) or "no 2-D field"
+    if settings.variable:
+        found = [v for v in maps if settings.variable in (v.name, _path(v))]
+        if not found:
+            raise SettingNeeded(f"`variable` is {settings.variable!r}, but the file has {listing}")
+    else:
+        found = [v for v in maps if _evidence(v)]
+        found = [v for v in found if (unit := _unit(v)) and unit.quantity == settings.quantity] or found
+        found = [v for v in found if v.name == declared] or found
+        best = max(map(_evidence, found), default=0)
+        found = [v for v in found if _evidence(v) == best]
+        if not found and len(maps) == 1 and not (maps[0].text("units") or maps[0].text("standard_name")):
+            found = maps
+    if not found:
+        raise UnsupportedFormat(
+            f"no reflectivity, rain rate or accumulation was recognised: the file has {listing}; "
+            "if one of them is, set `variable` and `units`"
+        )
+    if len(found) > 1:
+        names = ", ".join(map(_path, found[:20]))
+        raise SettingNeeded(f"the file has several precipitation fields ({names}); set `variable` to one")
+    return found[0]
+
+
+def _path(variable: Variable) -> str:
+    return f"{variable.source.group().path}/{variable.name}".lstrip("/")
+
+
+def _unit(variable: Variable) -> Unit | None:
+    return parse_unit(variable.text("units") or variable.text("unit") or variable.text("Units"))
+
+
+def _evidence(variable: Variable) -> int:
+    """How surely this is precipitation. Wind is in m/s and height in m, so units alone rarely settle it."""
+    if _STANDARD_NAME.fullmatch(standard_name := variable.text("standard_name")):
+        return 3
+    if " " in standard_name and _STANDARD_NAME.match(standard_name):  # a modifier, such as standard_error
+        return 0
+    if _SOUNDS_AUXILIARY.search(variable.name):
+        return 0
+    unit = _unit(variable)
+    sounds_wet = bool(_SOUNDS_WET.search(f"{variable.name} {variable.text('long_name')} {standard_name}"))
+    if unit and (sounds_wet or unit.quantity == "reflectivity" or unit == Unit("rain_rate")):
+        return 2
+    return int(sounds_wet)
+
+
+def stored_type(field: Variable) -> np.dtype[Any]:
+    dtype = np.dtype(field.source.dtype).newbyteorder("=")
+    unsigned = dtype.kind == "i" and field.text("_Unsigned").lower() == "true"
+    return np.dtype(f"u{dtype.itemsize}") if unsigned else dtype
+
+
+def encoding(field: Variable, settings: ReadSettings) -> Encoding:
+    units = field.text("units")
+    if not (unit := _unit(field)) and units and not settings.units:
+        raise SettingNeeded(f"{field.name!r} is in {units!r}; set `units` if that means one of {ACCEPTED}")
+    unit = unit or settings.unit(f"{field.name!r} has no units")
+    gain, offset = field.number("scale_factor", 1), field.number("add_offset", 0)
+    dtype = stored_type(field)
+
+    def codes(*attributes: str) -> tuple[float, ...]:
+        numbers = [float(n) for name in attributes for n in np.ravel(field.attrs.get(name, ()))]
+        wraps = dtype.kind == "u" and "_Unsigned" in field.attrs
+        return tuple(n % 256**dtype.itemsize if wraps else n for n in numbers)
+
+    unobserved = codes("_FillValue", "missing_value")
+    if "_FillValue" not in field.attrs and dtype.itemsize > 1:  # bytes have no default fill
+        default = netCDF4.default_fillvals[np.dtype(field.source.dtype).str[1:]]
+        unobserved += (float(np.array(default).astype(dtype)),)
+    dry = codes("_Undetect", "undetect")
+    flags = zip(codes("flag_values"), field.text("flag_meanings").split(), strict=False)
+    dry += tuple(code for code, meaning in flags if _MEANS_DRY.search(meaning))
+
+    valid = [-math.inf, math.inf]
+    for name, ends in (("valid_min", [0]), ("valid_max", [1]), ("valid_range", [0, 1])):
+        for end, code, written in zip(ends, codes(name), np.ravel(field.attrs.get(name, ())), strict=False):
+            # CF wants stored numbers, but a float range on packed integers is meant in physical ones.
+            if dtype.kind != "f" and written.dtype.kind == "f" and gain:
+                valid[end if gain > 0 else 1 - end] = round((as_written(written) - offset) / gain, 3)
+            else:
+                valid[end] = code
+    return Encoding(unit, gain, offset, unobserved, dry, (valid[0], valid[1]))

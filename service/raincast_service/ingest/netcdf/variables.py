@@ -1,0 +1,48 @@
+"""A NetCDF file's variables, with their attributes read once."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from raincast_service.errors import UnreadableFile
+from raincast_service.ingest.encoding import as_written
+from raincast_service.ingest.grid import Floats
+from raincast_service.ingest.limits import MAX_PIXELS, at_most
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    attrs: dict[str, Any]
+    numeric: bool
+    source: "netCDF4.Variable[Any]"
+    scope: dict[str, "Variable"]  # the variables of its own group and of those above it
+
+    def text(self, attribute: str) -> str:
+        return str(self.attrs.get(attribute, "")).strip()
+
+    def number(self, attribute: str, default: float) -> float:
+        return as_written(np.ravel(self.attrs.get(attribute, default))[0])
+
+    def values(self) -> Floats:
+        """All of a coordinate, unpacked, with NaN where it is missing."""
+        at_most(MAX_PIXELS, math.prod(self.shape), f"values in {self.name!r}")
+        if not self.numeric:
+            raise UnreadableFile(f"{self.name!r} holds text; numbers are needed")
+        return np.ma.filled(np.ma.asarray(self.source[...]).astype(np.float64), np.nan)
+
+
+def walk(group: netCDF4.Dataset, above: dict[str, Variable] | None = None) -> Iterator[Variable]:
+    scope = dict(above or {})
+    for name, source in group.variables.items():
+        numeric = isinstance(source.datatype, np.dtype) and source.datatype.kind in "iuf"
+        scope[name] = Variable(name, source.dimensions, source.shape, source.__dict__, numeric, source, scope)
+        yield scope[name]
+    for child in group.groups.values():
+        yield from walk(child, scope)

@@ -1,0 +1,1 @@
+"""Forecasts and scans as the files and pictures that users take away."""

@@ -1,0 +1,284 @@
+"""Forecasts and scans as CF NetCDF on the sender's grid, written one time step at a time.
+
+netCDF-C is not thread-safe: a server calls these through a `Decoder`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from raincast.rainfall import AS_SENT, ROUNDING_DB, ZR
+from raincast.scans import Field
+from raincast.verification import THRESHOLDS_MM_H
+from raincast_service.ingest.grid import METRES, Grid
+from raincast_service.ingest.projection import metres_per_unit, parse_crs
+
+if TYPE_CHECKING:
+    from netCDF4 import Dataset
+
+VARIABLES = ("reflectivity", "rain_rate", "accumulation", "probability")
+WHOLE = (slice(None), slice(None))
+
+_SINCE_1970 = {
+    "units": "seconds since 1970-01-01 00:00:00",
+    "calendar": "standard",
+    "units_metadata": "leap_seconds: none",
+}
+_DIGITS = 4
+# Rates and depths span too many decades for 16-bit packing. They are floats, cut to _DIGITS digits.
+_FIELDS: dict[str, tuple[str, float, dict[str, Any]]] = {
+    "reflectivity": (
+        "i2",
+        -32768,
+        {
+            "standard_name": "equivalent_reflectivity_factor",
+            "long_name": "reflectivity",
+            "units": "dBZ",
+            "scale_factor": np.float32(0.01),
+        },
+    ),
+    "rain_rate": (
+        "f4",
+        np.nan,
+        {"standard_name": "lwe_precipitation_rate", "long_name": "rain rate", "units": "mm h-1"},
+    ),
+    "accumulation": (
+        "f4",
+        np.nan,
+        {
+            "standard_name": "lwe_thickness_of_precipitation_amount",
+            "long_name": "rainfall since the forecast reference time",
+            "units": "mm",
+        },
+    ),
+    "probability": (
+        "u1",
+        255,
+        {
+            "long_name": "chance of a rain rate of at least the threshold",
+            "units": "1",
+            "scale_factor": np.float32(0.005),
+        },
+    ),
+}
+
+
+class Lead(NamedTuple):
+    """One step of a forecast. `probability(mm_h)` is the (y, x) chance of at least that rate."""
+
+    time: datetime
+    dbz: Field
+    probability: Callable[[float], Field] | None = None  # without one, the chance is 0 or 1
+
+
+def write_forecast(
+    path: Path | str,
+    leads: Iterable[Lead],
+    *,
+    grid: Grid,
+    issued_at: datetime,
+    zr: ZR,
+    thresholds_mm_h: Sequence[float] = THRESHOLDS_MM_H,
+    variables: Collection[str] = VARIABLES,
+    only: Collection[int] | None = None,
+    window: tuple[slice, slice] = WHOLE,
+    attributes: Mapping[str, str] | None = None,
+) -> None:
+    """Write a forecast. `zr` is AS_SENT where the scans were rain rates or accumulations.
+
+    Pass every lead, whole, since the accumulation sums them. `only` picks those to write by position,
+    from 0, and `window` the rows and columns. `attributes` go on the file: the model's name, say.
+    """
+    thresholds = sorted(set(thresholds_mm_h))
+    with _dataset(path, grid.cut(*window), "Precipitation forecast", zr, attributes) as file:
+        issued = {"standard_name": "forecast_reference_time", "long_name": "time of the newest scan"}
+        _coordinate(file, "forecast_reference_time", (), issued_at.timestamp(), issued | _SINCE_1970, "i8")
+        period = {"standard_name": "forecast_period", "long_name": "lead time", "units": "s"}
+        _coordinate(file, "forecast_period", ("time",), None, period, "i4")
+        if "probability" in variables:
+            file.createDimension("threshold", len(thresholds))
+            _coordinate(
+                file,
+                "threshold",
+                ("threshold",),
+                thresholds,
+                {"long_name": "rain rate threshold", "units": "mm h-1"},
+            )
+        for name in VARIABLES:
+            if name in variables:
+                _add_field(file, name, ("forecast_reference_time", "forecast_period"))
+
+        depth, previous, row = np.zeros(grid.cut(*window).shape, np.float32), issued_at, 0
+        for position, lead in enumerate(leads):
+            dbz = lead.dbz[window]
+            if "accumulation" in variables:
+                depth += zr.rain_rate(dbz) * ((lead.time - previous).total_seconds() / 3600)
+            previous = lead.time
+            if only is not None and position not in only:
+                continue
+            _put_step(file, row, lead.time, dbz, zr, thresholds)
+            file["forecast_period"][row] = round((lead.time - issued_at).total_seconds())
+            if "accumulation" in variables:
+                _put(file, "accumulation", row, _truncated(depth, slack=1e-5))
+            for index, mm_h in enumerate(thresholds if "probability" in variables else ()):
+                chance = lead.probability(mm_h)[window] if lead.probability else zr.reaches(dbz, mm_h)
+                _put(file, "probability", (index, row), np.where(np.isnan(dbz), np.float32("nan"), chance))
+            row += 1
+            if only is not None and position == max(only):
+                break
+
+
+def write_frames(
+    path: Path | str,
+    frames: Iterable[tuple[datetime, Field]],
+    *,
+    grid: Grid,
+    zr: ZR,
+    thresholds_mm_h: Sequence[float] = THRESHOLDS_MM_H,
+    attributes: Mapping[str, str] | None = None,
+) -> None:
+    """Write observed (time, dBZ) scans, oldest first. `read_scans` reads the file with no settings."""
+    with _dataset(path, grid, "Radar observations", zr, attributes) as file:
+        file.observed_variable = "rain_rate" if zr == AS_SENT else "reflectivity"
+        _add_field(file, "reflectivity")
+        _add_field(file, "rain_rate")
+        for row, (time, dbz) in enumerate(frames):
+            _put_step(file, row, time, dbz, zr, thresholds_mm_h)
+
+
+def _put_step(
+    file: "Dataset", row: int, time: datetime, dbz: Field, zr: ZR, thresholds: Sequence[float]
+) -> None:
+    file["time"][row] = round(time.timestamp())
+    if "reflectivity" in file.variables:
+        _put(file, "reflectivity", row, dbz)
+    if "rain_rate" in file.variables:
+        _put(file, "rain_rate", row, _rain_rate(dbz, zr, thresholds))
+
+
+def _rain_rate(dbz: Field, zr: ZR, thresholds: Sequence[float]) -> Field:
+    """Rates for which `rate >= threshold` is what the scores counted, in single or double precision."""
+    rate = _truncated(zr.rain_rate(dbz), slack=10 ** (ROUNDING_DB / (10 * zr.b)) - 1)
+    for mm_h in thresholds:
+        nearest = np.float32(mm_h)
+        above = nearest if float(nearest) >= mm_h else np.nextafter(nearest, np.float32("inf"))
+        reaches = zr.reaches(dbz, mm_h)
+        rate[reaches & (rate < above)] = above
+        rate[~reaches & (rate >= nearest)] = np.nextafter(nearest, np.float32(0))
+    return rate
+
+
+def _truncated(values: Field, slack: float) -> Field:
+    """Cut to _DIGITS decimal digits. Unlike rounding, that never lifts a value onto a round threshold.
+
+    `slack` is the relative error that the values may carry: with it, 1.9999999 becomes 2, not 1.999.
+    """
+    wet = values > 1e-20
+    amounts = values[wet].astype(np.float64) * (1 + slack)
+    scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(amounts)))
+    result = values.copy()
+    result[wet] = np.floor(amounts * scale) / scale
+    return result
+
+
+def _put(file: "Dataset", name: str, index: int | tuple[int, int], values: Field) -> None:
+    dtype, fill, attrs = _FIELDS[name]
+    if "scale_factor" in attrs:
+        values = np.nan_to_num(np.rint(values / attrs["scale_factor"]), copy=False, nan=fill)
+    file[name][index] = values.astype(dtype, copy=False)
+
+
+def _add_field(file: "Dataset", name: str, coordinates: tuple[str, ...] = ()) -> None:
+    dtype, fill, attrs = _FIELDS[name]
+    plane = tuple(file.dimensions)[1:3]
+    dims = ("threshold",) * (name == "probability") + ("time", *plane)
+    variable = file.createVariable(
+        name,
+        dtype,
+        dims,
+        fill_value=fill,
+        compression="zlib",
+        complevel=2,
+        shuffle=dtype == "i2",  # the few distinct floats compress better whole
+        chunksizes=[min(len(file.dimensions[dim]), 1024) if dim in plane else 1 for dim in dims],
+    )
+    variable.set_auto_maskandscale(False)
+    variable.set_var_chunk_cache(size=2**20)  # each chunk is written once
+    variable.setncatts(attrs)
+    if "crs" in file.variables:
+        variable.grid_mapping = "crs"
+    elif "lat" in file.variables:
+        coordinates += ("lat", "lon")
+    if coordinates:
+        variable.coordinates = " ".join(coordinates)
+
+
+def _coordinate(
+    file: "Dataset",
+    name: str,
+    dims: tuple[str, ...],
+    values: Any,
+    attrs: Mapping[str, Any],
+    dtype: str = "f8",
+) -> None:
+    variable = file.createVariable(name, dtype, dims, compression="zlib" if len(dims) > 1 else None)
+    variable.setncatts(attrs)
+    if values is not None:
+        variable[...] = values
+
+
+@contextmanager
+def _dataset(
+    path: Path | str, grid: Grid, title: str, zr: ZR, attributes: Mapping[str, str] | None
+) -> Iterator["Dataset"]:
+    from netCDF4 import Dataset  # only the process that writes needs the C library
+
+    limits = "" if zr == AS_SENT else f", dry below {zr.floor_dbz:g} dBZ and capped at {zr.cap_dbz:g} dBZ"
+    with Dataset(path, "w") as file:
+        file.setncatts(
+            {
+                "Conventions": "CF-1.11",
+                "title": title,
+                "source": "raincast",
+                "history": "written by raincast",
+                "comment": f"Z = {zr.a:g} R^{zr.b:g}{limits}. Missing values are unknown, not dry.",
+                **(attributes or {}),
+            }
+        )
+        file.createDimension("time", None)
+        time = {"standard_name": "time", "long_name": "time", "axis": "T"}
+        _coordinate(file, "time", ("time",), None, time | _SINCE_1970, "i8")
+        _add_grid(file, grid)
+        yield file
+
+
+def _add_grid(file: "Dataset", grid: Grid) -> None:
+    mapping = parse_crs(grid.crs).to_cf() if grid.crs and not grid.bend else {}
+    latitude = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
+    longitude = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
+    rotated = mapping.get("grid_mapping_name") == "rotated_latitude_longitude"
+    for name, values, degrees in (("y", grid.y, latitude), ("x", grid.x, longitude)):
+        if grid.units == "degrees" and not rotated:
+            attrs = degrees
+        else:
+            standard = f"grid_{degrees['standard_name']}" if rotated else f"projection_{name}_coordinate"
+            attrs = {"standard_name": standard, "long_name": name, "units": grid.units}
+        file.createDimension(name, len(values))
+        _coordinate(file, name, (name,), values, attrs | {"axis": name.upper()})
+    if grid.bend:  # the sender gave no projection, only positions
+        lats, lons = grid.lats_lons(*np.indices(grid.shape))
+        _coordinate(file, "lat", ("y", "x"), lats, latitude, "f4")
+        _coordinate(file, "lon", ("y", "x"), lons, longitude, "f4")
+    elif grid.crs:
+        if metres := metres_per_unit(grid.crs):
+            for name in mapping.keys() & {"false_easting", "false_northing"}:  # CF has these in the axis unit
+                mapping[name] *= metres / METRES[grid.units]
+        if mapping.get("grid_mapping_name") == "polar_stereographic":  # CF requires it; pyproj can omit it
+            mapping.setdefault(
+                "latitude_of_projection_origin", np.copysign(90, mapping.get("standard_parallel", 1))
+            )
+        _coordinate(file, "crs", (), 0, mapping, "i4")
