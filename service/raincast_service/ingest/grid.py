@@ -1,7 +1,7 @@
 """Where the pixels of a scan are."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval2d
@@ -11,7 +11,7 @@ from pyproj import Geod
 
 from raincast_service.ingest.projection import from_lon_lat, metres_per_unit, parse_crs
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 AxisUnits = Literal["m", "km", "degrees"]
 Polynomial = tuple[tuple[float, ...], ...]
 
@@ -21,7 +21,7 @@ EARTH = Geod(ellps="WGS84")
 
 
 class Bend(BaseModel):
-    """Polynomials between a grid's own axes and its CRS, for grids known only by 2-D latitude and longitude."""
+    """Polynomials between a grid's axes and its CRS, where only each pixel's position is known."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -79,7 +79,8 @@ class Grid(BaseModel):
         size = f"{rows}x{cols} pixels of {self.pixel_km:.3g} km"
         if self.crs is None:
             return f"{size} from x={self.x0:.7g}, y={self.y0:.7g} {self.units}, not georeferenced"
-        operation = parse_crs(self.crs).coordinate_operation
+        crs = parse_crs(self.crs)
+        operation = (crs.source_crs or crs if crs.is_bound else crs).coordinate_operation
         method = operation.method_name if operation and not self.bend else "latitude and longitude"
         lat, lon = self.lat_lon((rows - 1) / 2, (cols - 1) / 2)
         return f"{size}, {method}, centred on latitude {lat:.4f}, longitude {lon:.4f}"
@@ -136,10 +137,10 @@ class Grid(BaseModel):
             return self._indices(x, y)
 
     def window(self, bbox: tuple[float, float, float, float]) -> tuple[slice, slice]:
-        """The rows and columns that cover (west, south, east, north) in degrees; empty if it misses the grid."""
+        """The rows and columns that cover (west, south, east, north) in degrees; empty if none do."""
         west, south, east, north = bbox
         width = east - west if east >= west else east - west + 360
-        # The box's points that fall in the grid find a small box; the grid's that fall in the box, a large one.
+        # Points of the box that fall in the grid, and points of the grid's rim that fall in the box.
         lats, lons = np.meshgrid(np.linspace(south, north, 65), np.linspace(west, west + width, 65))
         of_box = np.reshape(self.rows_cols(lats, lons), (2, -1))
         last = np.array(self.shape) - 1

@@ -133,9 +133,7 @@ def _refuse_forecast(layer: _Layer) -> None:
     """A forecast carries its issue time in /what, and would replace the observation of that time."""
     nominal, start = layer.time(), layer.time("start")
     if str(layer.get("how", "simulated")).lower() == "true":
-        raise UnsupportedFormat(
-            "the file is a forecast or a simulation (how/simulated is True); send observations"
-        )
+        raise UnsupportedFormat("the file is a forecast or a simulation (how/simulated); send observations")
     if nominal and start and start - nominal > timedelta(minutes=5):
         raise UnsupportedFormat(
             f"the file is a forecast: it is dated {nominal:%H:%M} but starts at {start:%H:%M}; send observations"
@@ -170,7 +168,7 @@ def _grid(layer: _Layer, shape: tuple[int, int], settings: ReadSettings) -> Grid
         if (np.abs(extent - stated) <= 2 * scales / metres).all():
             extent = stated
         # Others give the scale on the ground, which in Mercator is a multiple of that in the plane.
-        elif not np.isclose(*(extent / stated), rtol=0.05):
+        elif not np.ptp(extent / stated) < 0.05 * np.mean(extent / stated):
             raise UnreadableFile(
                 f"the corners in /where do not fit {shape[0]}x{shape[1]} pixels of its scale"
             )

@@ -28,7 +28,7 @@ _MAX_STRAY = 0.1  # share of the pixels that may be borders, labels and other co
 def read(data: bytes, settings: ReadSettings) -> Frame:
     png = settings.png or PngSettings()
     image = _load(data)
-    grid_gap = "a PNG does not say how large its pixels are"
+    clear: NDArray[np.bool_] | None
     if png.legend:
         encoding = Encoding(settings.unit("a legend does not say what its values measure"))
         values = np.array([[np.nan if value is None else value for value in png.legend.values()]])
@@ -47,7 +47,7 @@ def read(data: bytes, settings: ReadSettings) -> Frame:
         transparent = png.transparent or "unobserved"
     if clear is not None:
         dbz[clear] = NO_ECHO if transparent == "dry" else np.nan
-    grid = from_settings((image.height, image.width), settings, grid_gap)
+    grid = from_settings((image.height, image.width), settings, "a PNG does not say how large its pixels are")
     return Frame(None, dbz, grid, encoding.unit.quantity, None)
 
 

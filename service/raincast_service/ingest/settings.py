@@ -18,16 +18,19 @@ class PngSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    scale: ScaleName | None = Field(None, description="A common encoding. Other fields override its parts.")
+    scale: ScaleName | None = Field(
+        default=None, description="A common encoding. Other fields override its parts."
+    )
     gain: float | None = None
     offset: float | None = None
-    nodata: float | None = Field(None, description="The stored value that means not observed.")
-    valid_min: float | None = Field(None, description="Stored values below this are not observed.")
+    nodata: float | None = Field(default=None, description="The stored value that means not observed.")
+    valid_min: float | None = Field(default=None, description="Stored values below this are not observed.")
     legend: dict[Colour, float | None] | None = Field(
-        None, min_length=1, max_length=256, description="`#rrggbb` to value; null is not observed."
+        default=None, min_length=1, max_length=256, description="`#rrggbb` to value; null is not observed."
     )
     palette: Literal["index"] | None = Field(
-        None, description="`index`: a palette image's indices are the stored values, whatever their colours."
+        default=None,
+        description="`index`: a palette image's indices are the stored values, whatever their colours.",
     )
     transparent: Literal["dry", "unobserved"] | None = None
 
@@ -45,25 +48,35 @@ class ReadSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    pixel_km: float | None = Field(None, ge=MIN_PIXEL_KM, le=MAX_PIXEL_KM)
+    pixel_km: float | None = Field(default=None, ge=MIN_PIXEL_KM, le=MAX_PIXEL_KM)
     variable: str | None = Field(
-        None, max_length=256, description="NetCDF variable, ODIM quantity or path, or GeoTIFF band number."
+        default=None,
+        max_length=256,
+        coerce_numbers_to_str=True,
+        description="NetCDF variable, ODIM quantity or path, or GeoTIFF band number.",
     )
     quantity: Quantity | None = None
-    units: str | None = Field(None, max_length=64, description=f"{ACCEPTED}.")
-    period_seconds: float | None = Field(None, ge=1, le=86400, description="The period of an accumulation.")
-    level: float | Literal["max"] | None = Field(
-        None, description="A value on the file's height axis, or `max` for the column maximum."
+    units: str | None = Field(default=None, max_length=64, description=f"{ACCEPTED}.")
+    period_seconds: float | None = Field(
+        default=None, ge=1, le=86400, description="The period of an accumulation."
     )
-    missing_means_dry: bool = Field(False, description="For files that use one code for dry and unobserved.")
+    level: float | Literal["max"] | None = Field(
+        default=None, description="A value on the file's height axis, or `max` for the column maximum."
+    )
+    missing_means_dry: bool = Field(
+        default=False, description="For files that use one code for dry and unobserved."
+    )
     coverage_km: float | None = Field(
-        None, gt=0, description="`missing_means_dry` holds only this far from the centre of the grid."
+        default=None, gt=0, description="`missing_means_dry` holds only this far from the centre of the grid."
     )
     crs: str | None = Field(
-        None, max_length=8192, coerce_numbers_to_str=True, description="EPSG code, PROJ string or WKT."
+        default=None,
+        max_length=8192,
+        coerce_numbers_to_str=True,
+        description="EPSG code, PROJ string or WKT.",
     )
     bounds: tuple[float, float, float, float] | None = Field(
-        None, description="Outer edges in the units of `crs`: west, south, east, north."
+        default=None, description="Outer edges in the units of `crs`: west, south, east, north."
     )
     png: PngSettings | None = None
 

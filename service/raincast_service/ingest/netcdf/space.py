@@ -184,9 +184,8 @@ def _stated_crs(
     return None
 
 
-@lru_cache(
-    maxsize=256
-)  # PROJ searches its database for the datum, which takes far longer than reading a scan
+# PROJ searches its database for the datum, which takes far longer than reading a scan.
+@lru_cache(maxsize=256)
 def _from_cf(attributes: str, axis_metres: float) -> str:
     """WKT for CF grid mapping attributes; empty if they do not define a projection."""
     attrs = json.loads(attributes)

@@ -84,9 +84,7 @@ def steps(field: Variable, time: Variable | None, accumulation: bool) -> list[St
         ):
             starts = _decode(start, start)
             if start is time:  # only the start is given, which cannot stand for the end
-                raise UnsupportedFormat(
-                    f"{time.name!r} starts the accumulation; the file must also give its end"
-                )
+                raise UnsupportedFormat(f"{time.name!r} starts the accumulation; its end is needed too")
         if len(set(ends)) > 1 and len(set(starts)) == 1 and starts[0]:
             raise UnsupportedFormat(f"{field.name!r} is a running total; send the amount of each step")
     # Records that were never written have no time. Of two with one time, the later is the correction.

@@ -1,0 +1,94 @@
+"""`raincast inspect`: what a file is understood to say."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from raincast_service.cli.reading import SetOption, TimeOption, file_time, parse_settings, read_file
+from raincast_service.errors import RaincastError
+
+if TYPE_CHECKING:
+    from raincast.scans import Field
+    from raincast_service.ingest import Scan
+
+_UNDATED = datetime.fromtimestamp(0, UTC)  # a file can be looked at before its time is known
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A radar file.", exists=True, dir_okay=False)],
+    draw: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Also draw the newest scan.")] = None,
+    settings: SetOption = None,
+    time: TimeOption = None,
+) -> None:
+    """Show how a radar file is read: its variable, times, grid, coverage and heaviest rain."""
+    from raincast_service.ingest import ReadSettings
+    from raincast_service.products.picture import captioned
+
+    times = []
+    for scan in read_file(file, parse_settings(ReadSettings, settings), file_time(file, 0, time) or _UNDATED):
+        times.append(scan.time)
+    when = _stamp(scan.time)
+    if len(times) > 1:
+        step = (times[-1] - times[0]).total_seconds() / (len(times) - 1)
+        when = f"{len(times)} scans, {_stamp(times[0])} to {when}, {step:.0f} s apart on average"
+    facts = {
+        "variable": scan.variable or "the image",
+        "quantity": scan.quantity,
+        "time": when,
+        "grid": scan.grid.describe(),
+        **_corners(scan),
+        **_weather(scan, " in the newest scan" * (len(times) > 1)),
+    }
+    for name, fact in facts.items():
+        typer.echo(f"{name:<12}{fact}")
+    if draw:
+        try:
+            captioned(_rain_rate(scan), _stamp(scan.time)).save(draw)
+        except (OSError, ValueError) as error:
+            raise RaincastError(
+                f"cannot draw to {draw} ({error}); name a .png in a folder that exists"
+            ) from None
+        typer.echo(f"{'drawn':<12}{draw}")
+
+
+def _stamp(time: datetime) -> str:
+    return "not in the file; it must be sent with one" if time == _UNDATED else f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _corners(scan: "Scan") -> dict[str, str]:
+    if not scan.grid.georeferenced:
+        return {"corners": "unknown; set `crs` and `bounds` to put it on the map"}
+    south, east = (size - 0.5 for size in scan.grid.shape)
+    corners = {"NW": (-0.5, -0.5), "NE": (-0.5, east), "SW": (south, -0.5), "SE": (south, east)}
+    return {
+        f"corner {name}": "latitude {:.4f}, longitude {:.4f}".format(*scan.grid.lat_lon(*corner))
+        for name, corner in corners.items()
+    }
+
+
+def _rain_rate(scan: "Scan") -> "Field":
+    from raincast.rainfall import AS_SENT, MARSHALL_PALMER
+
+    return (MARSHALL_PALMER if scan.quantity == "reflectivity" else AS_SENT).rain_rate(scan.dbz)
+
+
+def _weather(scan: "Scan", which: str) -> dict[str, str]:
+    import numpy as np
+
+    rate = _rain_rate(scan)
+    unobserved, wet = np.count_nonzero(np.isnan(rate)), np.count_nonzero(rate > 0)
+    observed = rate.size - unobserved
+    facts = {"coverage": f"{observed / rate.size:.1%} observed{which}, {unobserved:,} pixels not"}
+    if not observed:
+        return facts
+    facts["wet"] = f"{wet / observed:.1%} of what is observed"
+    facts["maximum"] = f"{np.nanmax(rate):.4g} mm/h"
+    if scan.quantity == "reflectivity":
+        facts["maximum"] = (
+            f"{np.nanmax(scan.dbz):.1f} dBZ, {facts['maximum']} by Marshall-Palmer with its hail cap"
+        )
+    if unobserved and wet > 0.9 * observed:
+        facts["note"] = "hardly a pixel is dry: if the file marks dry as missing, set `missing_means_dry`"
+    return facts
