@@ -29,7 +29,7 @@ SetOption = Annotated[
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A setting, as a region has them: pixel_km=2, png.gain=0.5, or @FILE for a JSON file. Repeatable.",
+        help="A region setting, such as pixel_km=2 or png.gain=0.5, or @FILE for a JSON file. Repeatable.",
         rich_help_panel=_PANEL,
     ),
 ]

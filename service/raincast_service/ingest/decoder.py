@@ -69,7 +69,10 @@ class Decoder:
             self._calls -= 1
 
     def _call(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
-        child = self._idle.pop()  # the one used last, whose caches are warm
+        try:
+            child = self._idle.pop()  # the one used last, whose caches are warm
+        except IndexError:  # the system could not start a replacement earlier
+            child = self._start()
         try:
             if child.process.poll() is not None:
                 child = self._replace(child)

@@ -1,7 +1,10 @@
 """GeoTIFF, through rasterio."""
 
+import logging
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +12,7 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader, MemoryFile
 
-from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.ingest.encoding import Encoding, Frame
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
 from raincast_service.ingest.placement import Placement, from_bounds, from_settings
@@ -24,6 +27,7 @@ def read(data: bytes, settings: ReadSettings) -> Frame:
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
         rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED=False, GDAL_CACHEMAX=64),
+        _every_tag_read(),
         MemoryFile(data) as memory,
         memory.open(driver="GTiff") as file,
     ):
@@ -36,6 +40,31 @@ def read(data: bytes, settings: ReadSettings) -> Frame:
     dbz = encoding.dbz(placement.north_up(stored.data), settings.period_seconds)
     dbz[placement.north_up(np.ma.getmaskarray(stored))] = np.nan
     return Frame(None, dbz, placement.grid, encoding.unit.quantity, str(band))
+
+
+@contextmanager
+def _every_tag_read() -> Iterator[None]:
+    """GDAL only logs that it lost a tag, and the scale and the projection are tags, often at the very end."""
+    lost = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if "IO error" in record.getMessage():
+            lost.append(record)
+        return False
+
+    logger = logging.getLogger("rasterio._env")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)
+        logger.setLevel(level)
+        if lost:
+            raise UnreadableFile(
+                "the TIFF is cut off or damaged: some of its tags are missing; send it whole"
+            )
 
 
 def _band(file: DatasetReader, settings: ReadSettings) -> int:

@@ -141,8 +141,8 @@ class Grid(BaseModel):
         west, south, east, north = bbox
         width = east - west if east >= west else east - west + 360
         # Points of the box that fall in the grid, and points of the grid's rim that fall in the box.
-        lats, lons = np.meshgrid(np.linspace(south, north, 65), np.linspace(west, west + width, 65))
-        of_box = np.reshape(self.rows_cols(lats, lons), (2, -1))
+        box = np.meshgrid(np.linspace(south, north, 65), np.linspace(west, west + width, 65))
+        of_box = np.reshape(self.rows_cols(*box), (2, -1))
         last = np.array(self.shape) - 1
         of_box = of_box[:, ((of_box >= -0.5) & (of_box < last[:, None] + 0.5)).all(axis=0)]
         rows, cols = (np.arange(size) for size in self.shape)

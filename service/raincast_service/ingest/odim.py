@@ -136,7 +136,7 @@ def _refuse_forecast(layer: _Layer) -> None:
         raise UnsupportedFormat("the file is a forecast or a simulation (how/simulated); send observations")
     if nominal and start and start - nominal > timedelta(minutes=5):
         raise UnsupportedFormat(
-            f"the file is a forecast: it is dated {nominal:%H:%M} but starts at {start:%H:%M}; send observations"
+            f"the file is a forecast, dated {nominal:%H:%M} but starting at {start:%H:%M}; send observations"
         )
 
 

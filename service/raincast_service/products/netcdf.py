@@ -3,6 +3,7 @@
 netCDF-C is not thread-safe: a server calls these through a `Decoder`.
 """
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -28,6 +29,8 @@ _SINCE_1970 = {
     "calendar": "standard",
     "units_metadata": "leap_seconds: none",
 }
+_LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
+_LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
 _DIGITS = 4
 # Rates and depths span too many decades for 16-bit packing. They are floats, cut to _DIGITS digits.
 _FIELDS: dict[str, tuple[str, float, dict[str, Any]]] = {
@@ -56,12 +59,12 @@ _FIELDS: dict[str, tuple[str, float, dict[str, Any]]] = {
         },
     ),
     "probability": (
-        "u1",
-        255,
+        "i1",
+        -128,
         {
             "long_name": "chance of a rain rate of at least the threshold",
             "units": "1",
-            "scale_factor": np.float32(0.005),
+            "scale_factor": np.float32(0.01),
         },
     ),
 }
@@ -211,7 +214,7 @@ def _add_field(file: "Dataset", name: str, coordinates: tuple[str, ...] = ()) ->
     variable.setncatts(attrs)
     if "crs" in file.variables:
         variable.grid_mapping = "crs"
-    elif "lat" in file.variables:
+    if "lat" in file.variables:
         coordinates += ("lat", "lon")
     if coordinates:
         variable.coordinates = " ".join(coordinates)
@@ -257,28 +260,45 @@ def _dataset(
 
 
 def _add_grid(file: "Dataset", grid: Grid) -> None:
-    mapping = parse_crs(grid.crs).to_cf() if grid.crs and not grid.bend else {}
-    latitude = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
-    longitude = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
-    rotated = mapping.get("grid_mapping_name") == "rotated_latitude_longitude"
-    for name, values, degrees in (("y", grid.y, latitude), ("x", grid.x, longitude)):
-        if grid.units == "degrees" and not rotated:
-            attrs = degrees
+    mapping = _grid_mapping(grid.crs) if grid.crs and not grid.bend else {}
+    units, scale = str(grid.units), 1.0
+    if mapping and grid.crs and (metres := metres_per_unit(grid.crs)) and metres != METRES[grid.units]:
+        # GDAL takes the axes to be in the unit of the WKT, and without WKT takes a false origin to be in
+        # metres, against CF. So a sender's km can be kept only where no WKT and no false origin is needed.
+        needs_wkt = any(mapping.get(name) for name in ("false_easting", "false_northing", "towgs84"))
+        if needs_wkt or metres != 1 or "grid_mapping_name" not in mapping:
+            units, scale = {1.0: "m", 1000.0: "km"}.get(metres, f"{metres} m"), METRES[grid.units] / metres
         else:
-            standard = f"grid_{degrees['standard_name']}" if rotated else f"projection_{name}_coordinate"
-            attrs = {"standard_name": standard, "long_name": name, "units": grid.units}
+            del mapping["crs_wkt"]
+    rotated = mapping.get("grid_mapping_name") == "rotated_latitude_longitude"
+    for name, values, degrees in (("y", grid.y, _LATITUDE), ("x", grid.x, _LONGITUDE)):
+        standard = f"grid_{degrees['standard_name']}" if rotated else f"projection_{name}_coordinate"
+        attrs = {"standard_name": standard, "long_name": name, "units": units}
+        attrs = degrees if units == "degrees" and not rotated else attrs
         file.createDimension(name, len(values))
-        _coordinate(file, name, (name,), values, attrs | {"axis": name.upper()})
-    if grid.bend:  # the sender gave no projection, only positions
-        lats, lons = grid.lats_lons(*np.indices(grid.shape))
-        _coordinate(file, "lat", ("y", "x"), lats, latitude, "f4")
-        _coordinate(file, "lon", ("y", "x"), lons, longitude, "f4")
-    elif grid.crs:
-        if metres := metres_per_unit(grid.crs):
-            for name in mapping.keys() & {"false_easting", "false_northing"}:  # CF has these in the axis unit
-                mapping[name] *= metres / METRES[grid.units]
-        if mapping.get("grid_mapping_name") == "polar_stereographic":  # CF requires it; pyproj can omit it
-            mapping.setdefault(
-                "latitude_of_projection_origin", np.copysign(90, mapping.get("standard_parallel", 1))
-            )
+        _coordinate(file, name, (name,), values * scale, attrs | {"axis": name.upper()})
+    if mapping:
         _coordinate(file, "crs", (), 0, mapping, "i4")
+    if grid.georeferenced and (rotated or "grid_mapping_name" not in mapping):
+        lats, lons = grid.lats_lons(*np.indices(grid.shape))
+        _coordinate(file, "lat", ("y", "x"), lats, _LATITUDE, "f4")
+        _coordinate(file, "lon", ("y", "x"), lons, _LONGITUDE, "f4")
+
+
+def _grid_mapping(text: str) -> dict[str, Any]:
+    """CF's attributes for a CRS. One that CF has no name for gets only its WKT."""
+    crs = parse_crs(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about parameters that only the WKT can hold
+            mapping = crs.to_cf()
+    except KeyError:
+        return {"crs_wkt": crs.to_wkt()}
+    if crs.coordinate_operation and "Pseudo Mercator" in crs.coordinate_operation.method_name:
+        # Web maps project as if the Earth were a sphere, which is a Mercator that CF does know.
+        mapping = {"crs_wkt": crs.to_wkt(), "grid_mapping_name": "mercator", "earth_radius": 6378137.0}
+        mapping |= {"longitude_of_projection_origin": 0.0, "standard_parallel": 0.0}
+    if mapping.get("grid_mapping_name") == "polar_stereographic":  # CF requires this; pyproj can omit it
+        mapping.setdefault(
+            "latitude_of_projection_origin", np.copysign(90, mapping.get("standard_parallel", 1))
+        )
+    return mapping

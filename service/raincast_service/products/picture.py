@@ -9,7 +9,7 @@ from PIL import Image, ImageColor, ImageDraw
 
 from raincast.scans import Field
 
-# Each colour, from its rate in mm/h up. Every one is darker than the last, so the order needs no sense of hue.
+# Each colour, from its rate in mm/h up. Each is darker than the last, so the order needs no sense of hue.
 PALETTE = {
     0.1: "#e3f2a0",
     0.5: "#a8dfa0",
@@ -32,7 +32,7 @@ _BAR = 44
 
 
 def rain_image(mm_h: Field) -> Image.Image:
-    """A palette image, pixel for pixel. Dry is transparent. Unobserved is hatched, to be told from any rain."""
+    """A palette image, pixel for pixel. Dry is transparent. Unobserved is hatched, unlike any rain."""
     # A rate that went through dBZ can be a hair under the round number that was sent.
     classes = np.digitize(mm_h, np.array(list(PALETTE), np.float32) * (1 - 1e-5)).astype(np.uint8)
     unobserved = np.isnan(mm_h)

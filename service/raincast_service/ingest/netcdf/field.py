@@ -37,8 +37,10 @@ def choose(variables: list[Variable], settings: ReadSettings, declared: str | No
         found = [v for v in found if v.name == declared] or found
         best = max(map(_evidence, found), default=0)
         found = [v for v in found if _evidence(v) == best]
-        if not found and len(maps) == 1 and not (maps[0].text("units") or maps[0].text("standard_name")):
-            found = maps
+        if not found and len(maps) == 1 and not maps[0].text("standard_name"):
+            unit = _unit(maps[0])
+            if not maps[0].text("units") or (unit and unit.quantity == settings.quantity):
+                found = maps
     if not found:
         raise UnsupportedFormat(
             f"no reflectivity, rain rate or accumulation was recognised: the file has {listing}; "

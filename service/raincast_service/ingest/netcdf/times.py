@@ -71,7 +71,7 @@ def steps(field: Variable, time: Variable | None, accumulation: bool) -> list[St
     starts: list[datetime | None] = [None] * len(ends)
     if accumulation:
         if bounds := field.scope.get(time.text("bounds")):
-            edges = _decode(bounds, time)
+            edges = _decode(bounds, bounds if bounds.text("units") else time, per_scan=2)
             if len(edges) != 2 * len(ends):
                 raise UnreadableFile(f"{bounds.name!r} must hold two times for each of {time.name!r}")
             pairs = [
@@ -112,16 +112,16 @@ def refuse_forecast(field: Variable, last: datetime | None, file_attrs: dict[str
         raise UnsupportedFormat("the file is a forecast, valid after its reference time; send observations")
 
 
-def _decode(variable: Variable, described_by: Variable) -> list[datetime | None]:
-    at_most(MAX_FRAMES, math.prod(variable.shape) // (1 if variable is described_by else 2), "scans")
+def _decode(variable: Variable, described_by: Variable, per_scan: int = 1) -> list[datetime | None]:
+    at_most(MAX_FRAMES, math.prod(variable.shape) // per_scan, "scans")
     # Some writers leave stray bytes after the end of the text.
     units = re.split(r"[^ -~]", described_by.text("units"))[0]
     calendar: Any = described_by.text("calendar").lower() or "standard"
     match = _UNITS.fullmatch(units)
     if not match or match["step"].lower() not in _SECONDS or calendar not in _CALENDARS:
         raise UnsupportedFormat(
-            f"{variable.name!r} is in {units!r} on the {calendar} calendar; it must be seconds, minutes, hours "
-            "or days since a date in UTC or with a numeric offset, on the standard calendar"
+            f"{variable.name!r} is in {units!r} on the {calendar} calendar; it must be seconds, minutes, "
+            "hours or days since a date in UTC or with a numeric offset, on the standard calendar"
         )
     hour, minute, second, hours, minutes = (
         float(match[part] or 0) for part in ("hour", "minute", "second", "hours", "minutes")

@@ -1,0 +1,107 @@
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import typer
+from PIL import Image
+from typer.testing import CliRunner
+
+from raincast_service.cli.inspect import inspect
+from raincast_service.cli.reading import expand, file_time, parse_settings, read_files
+from raincast_service.errors import RaincastError, SettingNeeded
+from raincast_service.ingest import ReadSettings
+
+from .files import (
+    BOUNDS,
+    CODES,
+    NOON,
+    TO_DEGREES,
+    assert_same,
+    odim,
+    png,
+    storm,
+)
+
+
+def run_inspect(path, data, *options):
+    path.write_bytes(data)
+    app = typer.Typer()
+    app.command()(inspect)
+    return CliRunner().invoke(app, [str(path), *map(str, options)], catch_exceptions=False).output
+
+
+def test_inspect_says_what_it_understood_and_draws_it(tmp_path):
+    output = run_inspect(tmp_path / "scan", odim(), "--draw", tmp_path / "scan.png")
+    west, north = TO_DEGREES.transform(BOUNDS[0], BOUNDS[3])
+    for fact in (
+        "/dataset1/data1/data",
+        "reflectivity",
+        "2024-06-01T12:00:00Z",
+        "18x24 pixels of 1 km, Lambert Azimuthal Equal Area",
+        f"NW   latitude {north:.4f}, longitude {west:.4f}",
+        f"{(CODES == 255).sum()} pixels not",
+        f"{CODES[CODES < 255].max() / 2 - 32} dBZ",
+    ):
+        assert fact in output
+    with Image.open(tmp_path / "scan.png") as picture:
+        assert picture.width >= 400
+
+
+def test_inspect_needs_a_pngs_scale_but_not_its_time(tmp_path):
+    with pytest.raises(SettingNeeded, match=r"a\.png: .*--set"):
+        run_inspect(tmp_path / "a.png", png())
+    output = run_inspect(tmp_path / "a.png", png(), "--set", "png.scale=half-dbz", "--set", "pixel_km=2")
+    assert "not in the file" in output and "pixels of 2 km" in output
+
+
+def test_settings_from_a_file_and_from_options(tmp_path):
+    (path := tmp_path / "region.json").write_text('{"png": {"gain": 1, "offset": -3}, "units": "mm/h"}')
+    settings = parse_settings(
+        ReadSettings, [f"@{path}", "png.gain=0.1", "crs=+proj=longlat", "bounds=-1,2,3,4"]
+    )
+    expected = {
+        "units": "mm/h",
+        "crs": "+proj=longlat",
+        "bounds": (-1, 2, 3, 4),
+        "png": {"gain": 0.1, "offset": -3},
+    }
+    assert settings == ReadSettings(**expected)
+
+
+@pytest.mark.parametrize("item", ["pixel_km", "pixel_km=wide", "colour=red", "@absent.json"])
+def test_a_bad_setting_is_named(item):
+    with pytest.raises(SettingNeeded, match=item.split("=")[0]):
+        parse_settings(ReadSettings, [item])
+
+
+def test_a_folder_of_images_is_timed_in_number_order(tmp_path):
+    for name, seed in (("10.png", 1), ("2.png", 0), (".hidden", 2), ("README.md", 2)):
+        (tmp_path / name).write_bytes(png(storm(seed)))
+    settings = ReadSettings(pixel_km=1, png={"scale": "half-dbz"})
+    first, second = read_files([tmp_path], settings, "2024-06-01T14:00+02:00", 300)
+    assert (first.time, second.time) == (NOON, NOON + timedelta(minutes=5))
+    assert_same(first.dbz)
+    for time, question in (("2024-06-01T12:00Z", "--step-seconds"), ("2024-06-01T12:00", "zone")):
+        with pytest.raises(SettingNeeded, match=question):
+            list(read_files([tmp_path], settings, time))
+
+
+def test_nothing_to_read_is_an_error(tmp_path):
+    for path in (tmp_path, tmp_path / "absent"):
+        with pytest.raises(RaincastError, match=path.name):
+            expand([path])
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("2_20240601_120000.nc", "%Y%m%d_%H%M%S"),
+        ("T_PABV21_202406011200.png", "%Y%m%d%H%M"),
+        ("radar2-2406011200.png", "radar2-%y%m%d%H%M.png"),
+        ("2024-06-01T1400+0200.tif", "%Y-%m-%dT%H%M%z"),
+    ],
+)
+def test_times_in_names(name, pattern):
+    assert file_time(Path(name), 3, pattern) == NOON
+    with pytest.raises(SettingNeeded, match="holds no time"):
+        file_time(Path("latest.png"), 0, pattern)

@@ -1,0 +1,128 @@
+"""One field, written in every form that is read, gives one scan."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from .files import (
+    BOUNDS,
+    CRS,
+    LATS,
+    LONS,
+    MAPPING,
+    NOON,
+    X,
+    Y,
+    dbz_of,
+    geotiff,
+    mm_h_of,
+    netcdf,
+    odim,
+    png,
+    read,
+    storm,
+)
+
+PACKED = {"units": "dBZ", "scale_factor": 0.5, "add_offset": -32.0}
+IMAGE = {"crs": CRS, "bounds": BOUNDS, "png": {"scale": "half-dbz"}}
+GREYS = np.arange(256).repeat(3).reshape(256, 3)
+COLOURS = np.stack([np.arange(256), 255 - np.arange(256), np.arange(256) * 7 % 256], 1).astype(np.uint8)
+LEGEND = {f"#{bytes(rgb).hex()}": code / 2 - 32 for code, rgb in enumerate(COLOURS[:255])}
+
+
+def forms(codes):
+    dbz = dbz_of(codes)
+    mm_h = mm_h_of(dbz)
+    alpha = np.where(codes == 255, 0, 255).astype(np.uint8)
+    rain = {"standard_name": "precipitation_amount", "units": "kg m-2"}
+    odim_floats = np.nan_to_num(np.where(codes == 0, -8888.8, mm_h), nan=-9999.9).astype(np.float32)
+    odim_codes = {"nodata": -9999.9, "undetect": -8888.8}
+    return {
+        "floats": (netcdf(dbz), {}),
+        "netcdf 3": (netcdf(dbz, form="NETCDF3_CLASSIC"), {}),
+        "netcdf 5": (netcdf(dbz, form="NETCDF3_64BIT_DATA"), {}),
+        "gzipped": (gzip.compress(netcdf(dbz)), {}),
+        "packed": (netcdf(codes, PACKED | {"_FillValue": 255}), {}),
+        "unsigned": (
+            netcdf(
+                codes.view("i1"), PACKED | {"_FillValue": -1, "_Unsigned": "true"}, form="NETCDF3_CLASSIC"
+            ),
+            {},
+        ),
+        "south first": (netcdf(dbz[::-1], y=(("y",), Y[::-1], {"units": "m"})), {}),
+        "east first": (netcdf(dbz[:, ::-1], x=(("x",), X[::-1], {"units": "m"})), {}),
+        "x, time, y": (
+            netcdf(
+                dbz.T[:, None], dims=("x", "t", "y"), time=(("t",), [12], {"units": "hours since 2024-6-1"})
+            ),
+            {},
+        ),
+        "km": (
+            netcdf(
+                dbz,
+                x=(("x",), X / 1000, {"units": "km"}),
+                y=(("y",), Y / 1000, {"units": "km"}),
+                crs=((), 0, MAPPING | {"false_easting": 4321.0, "false_northing": 3210.0}),
+            ),
+            {},
+        ),
+        "km, offsets in m": (
+            netcdf(dbz, x=(("x",), X / 1000, {"units": "km"}), y=(("y",), Y / 1000, {"units": "km"})),
+            {},
+        ),
+        "2-D positions, transposed and south first": (
+            netcdf(
+                dbz[::-1].T,
+                dims=("i", "j"),
+                x=None,
+                y=None,
+                crs=None,
+                lat=(("i", "j"), LATS[::-1].T, {}),
+                lon=(("i", "j"), LONS[::-1].T, {}),
+            ),
+            {},
+        ),
+        "height": (netcdf([dbz - 5, dbz], dims=("z", "y", "x")), {"level": "max"}),
+        "linear": (netcdf(np.where(codes == 0, 0, 10 ** (dbz / 10)), {"units": "mm6 m-3"}), {}),
+        "rate": (netcdf(mm_h, {"units": "mm/h"}), {}),
+        "flux": (netcdf(mm_h / 3600, {"standard_name": "precipitation_flux", "units": "kg m-2 s-1"}), {}),
+        "depth": (netcdf(mm_h / 12, rain), {"period_seconds": 300}),
+        "odim": (odim(codes), {}),
+        "odim rate": (odim(odim_floats, {"quantity": "RATE"} | odim_codes), {}),
+        "odim depth": (odim(odim_floats, {"quantity": "ACRR", "gain": 1 / 12} | odim_codes), {}),
+        "geotiff": (geotiff(codes), {}),
+        "geotiff floats": (geotiff(mm_h, scale=(1, 0), units="mm/h", nodata=np.nan, south_first=True), {}),
+        "geotiff codes": (geotiff(codes, scale=(1, 0), units=""), {"png": {"scale": "half-dbz"}}),
+        "grey": (png(codes), IMAGE),
+        "grey 16": (
+            png(codes.astype(np.uint16) * 250),
+            IMAGE | {"units": "dBZ", "png": {"gain": 0.002, "offset": -32, "nodata": 255 * 250}},
+        ),
+        "grey as rgb": (png(np.dstack([codes] * 3)), IMAGE),
+        "grey as rgba": (png(np.dstack([codes & alpha] * 3 + [alpha])), IMAGE),
+        "grey and alpha": (png(np.dstack([codes & alpha, alpha])), IMAGE),
+        "renumbered grey palette": (png(255 - codes, GREYS[::-1]), IMAGE),
+        "palette indices": (png(codes, COLOURS), IMAGE | {"png": {"scale": "half-dbz", "palette": "index"}}),
+        "legend": (
+            png(np.dstack([COLOURS[codes], alpha])),
+            IMAGE | {"units": "dBZ", "png": {"legend": LEGEND}},
+        ),
+        "legend palette": (
+            png(codes, COLOURS, transparency=255),
+            IMAGE | {"units": "dBZ", "png": {"legend": LEGEND}},
+        ),
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_form_gives_the_same_scan(seed):
+    codes = storm(seed)
+    [reference] = read(netcdf())
+    for name, (data, settings) in forms(codes).items():
+        [scan] = read(data, NOON, **settings)
+        np.testing.assert_allclose(scan.dbz, dbz_of(codes), atol=1e-3, err_msg=name)
+        assert (scan.time, scan.dbz.dtype) == (NOON, np.float32), name
+        assert scan.grid.matches(reference.grid) and reference.grid.matches(scan.grid), name
+        assert scan.grid.locate(LATS[2, 19], LONS[2, 19]) == (2, 19), name
+        assert scan.grid.pixel_km == pytest.approx(1, rel=0.01), name

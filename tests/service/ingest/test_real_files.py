@@ -1,0 +1,90 @@
+"""Agency files against answers that were worked out without the readers."""
+
+import json
+from datetime import datetime
+
+import numpy as np
+import pytest
+
+from raincast_service.errors import SettingNeeded, UnsupportedFormat
+
+from .files import NOON, read
+
+MRMS = {"units": "mm/h", "pixel_km": 2, "png": {"gain": 0.1, "offset": -3, "valid_min": 30}}
+
+
+@pytest.fixture
+def native(radar):
+    entries = json.loads((radar / "native/expected.json").read_text())["files"]
+
+    def find(name):
+        [entry] = [entry for entry in entries if name in entry["path"]]
+        return (radar / "native" / entry["path"]).read_bytes(), entry
+
+    return find
+
+
+def check_values(scan, facts):
+    mm_h = (10 ** (scan.dbz / 10) / 200) ** (1 / 1.6)
+    assert np.nanmax(mm_h) == pytest.approx(facts["max_mm_h"], rel=1e-3)
+    assert (mm_h >= 1 - 1e-5).sum() == facts["pixels_at_least_1_mm_h"]
+    for probe in facts["probes"]:
+        pixel = probe["row"], probe["col"]
+        assert mm_h[pixel] == pytest.approx(probe["mm_h"], rel=1e-3)
+        if probe["lat"] is not None:
+            assert scan.grid.locate(probe["lat"], probe["lon"]) == pixel
+            np.testing.assert_allclose(scan.grid.rows_cols(probe["lat"], probe["lon"]), pixel, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *[(name, {}) for name in ("bom/", "PAAH", "PABV", "0855_000", "twp1440", "sbmn", "90minutes")],
+        ("mrms-png", MRMS),
+        ("mrms-png", {"pixel_km": 2, "png": {"scale": "nowcastnet"}}),
+    ],
+)
+def test_accepted(native, name, settings):
+    data, entry = native(name)
+    scans = read(data, NOON, **settings)
+    times = [datetime.fromisoformat(time) for time in entry["valid_times"] or [NOON.isoformat()]]
+    assert [scan.time for scan in scans] == (times[:1] if "sequence" in entry else times)
+    first = scans[0]
+    assert (first.variable, first.quantity) == (entry["variable"], entry["quantity"])
+    assert list(first.dbz.shape) == list(first.grid.shape) == entry["shape"]
+    assert first.grid.pixel_km == pytest.approx(entry["pixel_km"], rel=0.01)
+    assert np.isnan(first.dbz).sum() == entry["unobserved_pixels"]
+    check_values(first, entry["first_step"])
+
+
+@pytest.mark.parametrize(("name", "cause"), [("0855_050", "forecast"), ("PAGZ", "polar")])
+def test_refused(native, name, cause):
+    with pytest.raises(UnsupportedFormat, match=cause):
+        read(native(name)[0])
+
+
+@pytest.mark.parametrize(
+    ("level", "answer"), [("max", "column_maximum"), (500, "lowest_level_500_m"), (2000, "level_2000_m")]
+)
+def test_a_volume_asks_for_its_level(native, level, answer):
+    data, entry = native("cpol_2006")
+    with pytest.raises(SettingNeeded, match="`level`"):
+        read(data)
+    [scan] = read(data, level=level)
+    assert scan.time == datetime.fromisoformat(entry["valid_times"][0])
+    assert np.isnan(scan.dbz).sum() == entry["if_told"][answer]["unobserved_pixels"]
+    check_values(scan, entry["if_told"][answer]["first_step"])
+
+
+def test_a_field_without_units_asks_for_them(native):
+    data, entry = native("180minutes")
+    with pytest.raises(SettingNeeded, match="`units`"):
+        read(data)
+    scans = read(data, units="mm/h")
+    assert [scan.time for scan in scans] == [datetime.fromisoformat(time) for time in entry["valid_times"]]
+    check_values(scans[8], entry["if_told"]["rain_rate_mm_h"]["step_2015-08-27T01:00:00Z"])
+
+
+def test_missing_means_dry_leaves_what_is_out_of_range(native):
+    scan = read(native("twp1440")[0], missing_means_dry=True, coverage_km=140)[0]
+    assert np.isnan(scan.dbz).sum() == pytest.approx(3848, rel=0.02)
