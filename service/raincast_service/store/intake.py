@@ -1,0 +1,54 @@
+"""From an uploaded file to frames ready to store. This runs in a decoder process."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from raincast.scans import HISTORY, Field
+from raincast_service.errors import RaincastError, UnreadableFile
+from raincast_service.ingest import read_scans
+from raincast_service.store.records import Frame
+from raincast_service.store.region import MAX_FRAMES, Feed, Region
+from raincast_service.store.tiles import Tiles
+
+MAX_AHEAD_SECONDS = 300
+
+
+class FutureScan(RaincastError):
+    """It would stay the newest scan, and freeze the region's forecast until its time came."""
+
+
+@dataclass
+class Intake:
+    feed: Feed
+    times: list[int]  # of every scan in the file
+    scans: list[tuple[Frame, Tiles]]  # those that the region may have a use for
+
+
+def take_in(path: Path, region: Region, given_time: datetime | None) -> Intake:
+    feed, times = region.feed, []
+    reach = cache(region.reach)
+    newest: deque[tuple[int, Field]] = deque()
+    verifying: deque[tuple[Frame, Tiles]] = deque(maxlen=MAX_FRAMES - HISTORY)
+    for scan in read_scans(path.read_bytes(), region.settings, given_time):
+        own = Feed.of(scan)
+        feed = feed or own
+        feed.check(own, region.name)
+        times.append(round(scan.time.timestamp()))
+        if times[-1] > time.time() + MAX_AHEAD_SECONDS:
+            raise FutureScan(
+                f"the scan's time, {scan.time:%FT%TZ}, is in the future: it is now "
+                f"{datetime.now(UTC):%FT%TZ}, and a scan may be {MAX_AHEAD_SECONDS} s ahead. "
+                "Check the sender's clock and time zone"
+            )
+        newest.append((times[-1], scan.dbz))
+        if len(newest) > HISTORY:
+            old_time, old = newest.popleft()
+            if region.settled <= old_time <= reach():
+                verifying.append(Frame.pack(old_time, old))
+    if feed is None or not times:
+        raise UnreadableFile("the file holds no scan")
+    return Intake(feed, times, [*verifying, *(Frame.pack(*scan) for scan in newest)])

@@ -1,0 +1,120 @@
+"""The records that describe stored scans, forecasts and jobs. Their JSON is part of the stored format.
+
+Times are Unix seconds. A new field needs a default, so that records from earlier releases still open.
+"""
+
+import hashlib
+import secrets
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+
+from raincast import ZR, scans
+from raincast.rainfall import AS_SENT
+from raincast_service.store import tiles
+from raincast_service.store.settings import Relation
+
+Variable = Literal["dbz", "extrapolation", "persistence", "accumulation", "probability"]
+
+PACKINGS: dict[Variable, tiles.Packing] = {
+    "dbz": tiles.FORECAST_DBZ,
+    "extrapolation": tiles.FORECAST_DBZ,
+    "persistence": tiles.EXACT,
+    "accumulation": tiles.DEPTH_MM,
+    "probability": tiles.CHANCE,
+}
+FOR_SCORING: tuple[Variable, ...] = ("dbz", "extrapolation", "persistence")
+
+
+def token() -> str:
+    return secrets.token_hex(8)
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(to_json(parts)).hexdigest()[:16]
+
+
+class Frame(BaseModel):
+    """One stored scan."""
+
+    time: int
+    digest: str
+    max_dbz: float | None
+    unobserved_pixels: int
+    widely_wet: bool
+    missing: bool = False
+
+    @classmethod
+    def pack(cls, time: int, dbz: scans.Field) -> tuple[Self, tiles.Tiles]:
+        packed = tiles.encode([dbz], tiles.EXACT)
+        peak = float(np.fmax.reduce(dbz, axis=None))
+        frame = cls(
+            time=time,
+            digest=hashlib.sha256(b"".join(packed.values())).hexdigest()[:16],
+            max_dbz=None if np.isnan(peak) else peak,
+            unobserved_pixels=int(np.count_nonzero(np.isnan(dbz))),
+            widely_wet=scans.widely_wet(dbz),
+        )
+        return frame, packed
+
+    @property
+    def stack(self) -> str:
+        """Names the scan's tiles. What lies under a name never changes, so it can be cached for good."""
+        return f"scan:{self.time}:{self.digest}"
+
+
+class Basis(BaseModel):
+    """The settings that give rain rates and counts their meaning. Values of two bases never mix."""
+
+    model_config = ConfigDict(frozen=True)
+
+    relation: Relation | None  # None where the sender gave rain, and not reflectivity
+    thresholds_mm_h: tuple[float, ...]
+
+    @property
+    def zr(self) -> ZR:
+        return self.relation.as_zr() if self.relation else AS_SENT
+
+
+class LeadSummary(BaseModel):
+    max_mm_h: float | None
+    mean_mm_h: float | None
+    wet_share: float | None
+    unknown_share: float
+
+
+class Issue(BaseModel):
+    """One stored forecast. Its stacks hold a layer per lead; probability, per threshold and then lead."""
+
+    id: str
+    time: int
+    step: int
+    model: str
+    basis: Basis
+    frames_used: int
+    made_at: float
+    leads: list[LeadSummary]
+    variables: tuple[Variable, ...] = tuple(PACKINGS)
+    # Two workers may make the same forecast, and the one that loses must not remove the other's tiles.
+    storage: str = Field(default_factory=token)
+
+    @property
+    def valid_times(self) -> range:
+        return range(self.time + self.step, self.time + self.step * (len(self.leads) + 1), self.step)
+
+    def stack(self, variable: Variable) -> str:
+        return f"forecast:{self.storage}:{variable}"
+
+    @property
+    def stacks(self) -> list[str]:
+        return [self.stack(variable) for variable in self.variables]
+
+
+class Ticket(BaseModel):
+    """A region's one outstanding job. Only its current owner may write results."""
+
+    id: str = Field(default_factory=token)
+    owner: str | None = None
+    attempts: int = 0

@@ -1,0 +1,202 @@
+"""A region's state and the rules by which it changes. Nothing here touches Redis."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from raincast.scans import HISTORY, MAX_LEADS, missing_scans
+from raincast_service.errors import RaincastError
+from raincast_service.ingest import Grid, Scan
+from raincast_service.store import cadence
+from raincast_service.store.records import FOR_SCORING, Basis, Frame, Issue, Ticket, fingerprint, token
+from raincast_service.store.settings import RegionSettings
+
+FORMAT = 1
+WHOLE_FORECASTS = 3  # older ones keep only what scoring needs
+MAX_FORECASTS = HISTORY + MAX_LEADS + 1
+MAX_FRAMES = 2 * HISTORY + MAX_LEADS
+
+
+class NotFound(RaincastError):
+    """There is no such region, or it does not have this yet."""
+
+
+class Conflict(RaincastError):
+    """A scan does not fit those that the region holds."""
+
+
+class Feed(BaseModel):
+    """What all the scans of a region have in common."""
+
+    grid: Grid
+    reflectivity: bool
+
+    @classmethod
+    def of(cls, scan: Scan) -> Self:
+        return cls(grid=scan.grid, reflectivity=scan.quantity == "reflectivity")
+
+    def misfit(self, new: Self) -> str | None:
+        if not self.grid.matches(new.grid):
+            return f"is on another grid ({new.grid.describe()}) than those before it ({self.grid.describe()})"
+        if self.reflectivity != new.reflectivity:
+            kinds = {True: "reflectivity", False: "rain"}
+            return f"holds {kinds[new.reflectivity]}, but those before it hold {kinds[self.reflectivity]}"
+        return None
+
+    def check(self, new: Self, region: str) -> None:
+        if misfit := self.misfit(new):
+            raise Conflict(
+                f"this scan {misfit}. Send it to another region, or move this one: DELETE "
+                f"/v1/regions/{region}/frames drops its scans, forecasts and scores, and keeps its settings"
+            )
+
+
+class Region(BaseModel):
+    format: int = FORMAT
+    name: str
+    settings: RegionSettings = Field(default_factory=RegionSettings)
+    feed: Feed | None = None
+
+    # The buffer, and before it the scans that a burst pushed out before they had verified their forecasts.
+    frames: list[Frame] = []
+    forecasts: list[Issue] = []
+    # Scans from `settled` to `horizon` can still change scores. The forecasts that they verify are all held.
+    settled: int = 0
+    horizon: int = 0
+
+    revision: int = 0  # counts the changes that a worker has to look at
+    job: Ticket | None = None
+    failure: str | None = None
+    scores_version: str = Field(default_factory=token)
+    scans_received: int = 0
+    forecasts_issued: int = 0
+    issues_skipped: int = 0
+
+    @property
+    def buffer(self) -> list[Frame]:
+        return self.frames[-HISTORY:]
+
+    @property
+    def grid(self) -> Grid:
+        if self.feed is None:
+            raise NotFound(
+                f"region {self.name!r} has no scan yet: POST one to /v1/regions/{self.name}/frames"
+            )
+        return self.feed.grid
+
+    @property
+    def step(self) -> int | None:
+        return self.settings.step_seconds or cadence.learn_step([frame.time for frame in self.buffer])
+
+    @property
+    def basis(self) -> Basis:
+        relation = None if self.feed and not self.feed.reflectivity else self.settings.zr
+        return Basis(relation=relation, thresholds_mm_h=self.settings.thresholds_mm_h)
+
+    @property
+    def forecast(self) -> Issue | None:
+        """The newest forecast, unless the settings have changed the meaning of its values."""
+        return self.forecasts[-1] if self.forecasts and self.forecasts[-1].basis == self.basis else None
+
+    @property
+    def stacks(self) -> set[str]:
+        return {frame.stack for frame in self.frames}.union(*(issue.stacks for issue in self.forecasts))
+
+    def inputs(self, step: int) -> list[Frame | None]:
+        """The slots of the next forecast. They end at the newest usable scan."""
+        usable = {frame.time: frame for frame in self.buffer if not frame.missing}
+        times = cadence.slots(list(usable), step) if usable else []
+        return [None if time is None else usable[time] for time in times]
+
+    def forecast_id(self, step: int, model: str) -> str:
+        scans = [frame and frame.stack for frame in self.inputs(step)]
+        return fingerprint(scans, step, self.grid, self.basis, self.settings.leads, model)
+
+    def lacks(self) -> str | None:
+        """What the sender has yet to supply before a forecast can be made."""
+        if (usable := sum(not frame.missing for frame in self.buffer)) < 2:
+            return f"a forecast needs two usable scans, and the region has {usable}"
+        if (step := self.step) is None:
+            return f"no two scans are {cadence.MIN_STEP} to {cadence.MAX_STEP} seconds apart"
+        if len(self.inputs(step)) < 2:
+            return f"no usable scan lies 1 to {cadence.OUTAGE} steps of {step} s before the newest"
+        return None
+
+    def reach(self) -> int:
+        """The latest time that a forecast made so far, or from the present scans, can be valid for."""
+        if not self.frames or (step := self.step) is None:
+            return self.horizon
+        return max(self.horizon, self.frames[-1].time + (self.settings.leads + 1) * step)
+
+    def configure(self, settings: RegionSettings) -> None:
+        if settings != self.settings:
+            self.settings = settings
+            if self.frames:
+                self._call_worker()
+
+    def admit(self, feed: Feed, arrivals: Sequence[Frame], times: Sequence[int]) -> None:
+        """Take in a file's scans. `times` also has those that were too old to be worth unpacking."""
+        if self.feed:
+            self.feed.check(feed, self.name)
+        self.feed = self.feed or feed
+        before = self.frames
+        frames = before
+        for arrival in arrivals:
+            if all(frame.stack != arrival.stack for frame in frames):
+                frames = [*(old for old in frames if not cadence.same_scan(old.time, arrival.time)), arrival]
+        frames = sorted(frames, key=lambda frame: frame.time)
+        unscored = [frame for frame in frames[:-HISTORY] if self.settled <= frame.time <= self.horizon]
+        self.frames = unscored[HISTORY - MAX_FRAMES :] + frames[-HISTORY:]
+        if self.frames != before:
+            self._mark_missing()
+            self._call_worker()
+            self.scans_received += sum(
+                not any(cadence.same_scan(time, old.time) for old in before)
+                for time in times
+                if not before or time >= min(before[-1].time, self.buffer[0].time)
+            )
+
+    def publish(self, issue: Issue, scans_received: int) -> list[Issue]:
+        """Make `issue` the newest forecast. Returns the forecasts that it takes the place of."""
+        earlier = [old for old in self.forecasts if old.time < issue.time - cadence.SAME_SCAN]
+        replaced = self.forecasts[len(earlier) :]
+        self.forecasts = [*earlier, issue][-MAX_FORECASTS:]
+        for old in self.forecasts[:-WHOLE_FORECASTS]:
+            old.variables = FOR_SCORING
+        self.forecasts_issued += 1 - len(replaced)
+        self.issues_skipped = max(0, scans_received - 1 - self.forecasts_issued)  # the first shows no motion
+        return replaced
+
+    def settle(self, seen: "Region") -> None:
+        """Let go of what scoring no longer needs, now that the scans of `seen` have been scored."""
+        scored = seen.stacks
+        self.settled = min(
+            [seen.buffer[0].time, *(new.time for new in self.frames if new.stack not in scored)]
+        )
+        self.frames = [frame for frame in self.frames[:-HISTORY] if frame.time >= self.settled] + self.buffer
+        self.forecasts = [
+            issue
+            for issue in self.forecasts
+            if issue is self.forecasts[-1] or issue.valid_times[-1] + issue.step > self.settled
+        ]
+
+    def _call_worker(self) -> None:
+        self.revision += 1
+        self.job = self.job or Ticket()
+
+    def _mark_missing(self) -> None:
+        # To `missing_scans` a scan is unobserved, echo-free, or wet either widely or not. One pixel can
+        # stand for that, which spares unpacking the buffer on each upload.
+        def stand_in(frame: Frame) -> float:
+            if frame.max_dbz is None:
+                return np.nan
+            return frame.max_dbz if frame.widely_wet else min(frame.max_dbz, 1)
+
+        verdicts = missing_scans(np.array([[[stand_in(frame)]] for frame in self.frames], np.float32))
+        # The scan that the oldest one was judged by is gone, so its verdict stands.
+        oldest = next((frame for frame in self.frames if frame.max_dbz is not None), None)
+        for frame, missing in zip(self.frames, verdicts, strict=True):
+            if frame is not oldest:
+                frame.missing = bool(missing)

@@ -1,0 +1,201 @@
+"""Regions in Redis.
+
+    raincast:regions                 set of names
+    raincast:jobs                    stream, at most one entry per region
+    raincast:region:NAME:state       JSON of a `Region`, which carries the format version
+    raincast:region:NAME:scores      hash of `Scorecard`s
+    raincast:region:NAME:scan:...    hash of tiles
+    raincast:region:NAME:forecast:...
+
+A region's state lists everything else that it owns. Each change is one transaction on that state, which
+also removes the tiles that the state no longer lists and queues the job that it now calls for.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+from urllib.parse import quote
+from weakref import WeakValueDictionary
+
+from pydantic import BaseModel
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.client import Pipeline
+
+from raincast_service.errors import RaincastError
+from raincast_service.settings import Settings
+from raincast_service.store import tiles
+from raincast_service.store.intake import Intake
+from raincast_service.store.records import PACKINGS, Frame, Issue, Variable
+from raincast_service.store.region import FORMAT, NotFound, Region
+from raincast_service.store.scorecards import Scorecard
+from raincast_service.store.settings import RegionSettings
+
+REGIONS = "raincast:regions"
+JOBS = "raincast:jobs"
+
+T = TypeVar("T")
+
+
+class Replaced(RaincastError):
+    """Tiles were dropped between reading a region's state and reading them."""
+
+
+class TooManyRegions(RaincastError):
+    """A new region would pass the limit."""
+
+
+class UnknownFormat(RaincastError):
+    """A later release wrote this data."""
+
+
+def connect(settings: Settings) -> Redis:
+    """A client that fails at once while Redis is away, and reconnects by itself."""
+    own = f"unix://{quote(str(settings.redis_socket))}"
+    url = settings.redis_url.get_secret_value() if settings.redis_url else own
+    return Redis.from_pool(
+        BlockingConnectionPool.from_url(
+            url, max_connections=64, timeout=5, socket_timeout=5, socket_connect_timeout=2
+        )
+    )
+
+
+def key(region: str, part: str) -> str:
+    return f"raincast:region:{region}:{part}"
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def _parse(name: str, state: bytes | None) -> Region:
+    if state is None:
+        raise NotFound(f"there is no region {name!r}; its first scan, or a PUT of its settings, creates it")
+    if (found := _Versioned.model_validate_json(state).format) != FORMAT:
+        raise UnknownFormat(
+            f"region {name!r} is stored in format {found}, and this release reads format {FORMAT}: "
+            "upgrade raincast"
+        )
+    return Region.model_validate_json(state)
+
+
+class Store:
+    def __init__(self, redis: Redis, max_regions: int) -> None:
+        self.redis = redis
+        self._max_regions = max_regions
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def region(self, name: str) -> Region:
+        return _parse(name, await self.redis.get(key(name, "state")))
+
+    async def regions(self) -> list[Region]:
+        names = sorted(name.decode() for name in await self.redis.smembers(REGIONS))
+        states = await self.redis.mget([key(name, "state") for name in names]) if names else []
+        found = [(name, state) for name, state in zip(names, states, strict=True) if state]
+        return await asyncio.to_thread(lambda: [_parse(*pair) for pair in found])
+
+    async def scan(self, region: Region, frame: Frame, window: tiles.Window | None = None) -> tiles.Layer:
+        return await self._layer(region, frame.stack, 0, tiles.EXACT, window)
+
+    async def layer(
+        self,
+        region: Region,
+        issue: Issue,
+        variable: Variable,
+        number: int,
+        window: tiles.Window | None = None,
+    ) -> tiles.Layer:
+        return await self._layer(region, issue.stack(variable), number, PACKINGS[variable], window)
+
+    async def _layer(
+        self, region: Region, stack: str, number: int, packing: tiles.Packing, window: tiles.Window | None
+    ) -> tiles.Layer:
+        window = window or tiles.whole(region.grid.shape)
+        fields = [tiles.name(number, *place) for place in tiles.places(window)]
+        return tiles.Layer(await self.blobs(region.name, stack, fields), packing, region.grid.shape, window)
+
+    async def blobs(self, name: str, stack: str, fields: list[str]) -> list[bytes]:
+        blobs = await self.redis.hmget(key(name, stack), fields)
+        if None in blobs:
+            raise Replaced(f"region {name!r} changed while it was being read; ask again")
+        return blobs
+
+    async def scorecards(self, name: str, cards: Iterable[str] | None = None) -> dict[str, Scorecard]:
+        """The named cards that exist, or all of them."""
+        if cards is None:
+            found = {
+                card.decode(): data for card, data in (await self.redis.hgetall(key(name, "scores"))).items()
+            }
+        else:
+            cards = list(cards)
+            found = dict(
+                zip(cards, await self.redis.hmget(key(name, "scores"), cards) if cards else [], strict=True)
+            )
+        return await asyncio.to_thread(
+            lambda: {card: Scorecard.model_validate_json(data) for card, data in found.items() if data}
+        )
+
+    async def configure(self, name: str, settings: RegionSettings) -> Region:
+        return await self.update(name, lambda region, _: region.configure(settings), create=True)
+
+    async def add_scans(self, name: str, intake: Intake) -> Region:
+        """Store scans and queue their job, in one step."""
+
+        def change(region: Region, writes: Pipeline) -> None:
+            held = region.stacks
+            region.admit(intake.feed, [frame.model_copy() for frame, _ in intake.scans], intake.times)
+            new = region.stacks - held
+            for frame, packed in intake.scans:
+                if frame.stack in new:
+                    writes.hset(key(name, frame.stack), mapping=packed)
+
+        return await self.update(name, change, create=True)
+
+    async def delete(self, name: str, *, keep_settings: bool = False) -> None:
+        async def attempt(writes: Pipeline) -> None:
+            region = _parse(name, await writes.get(key(name, "state")))
+            jobs = [job for job, fields in await writes.xrange(JOBS) if fields[b"region"] == name.encode()]
+            writes.multi()
+            writes.unlink(*(key(name, part) for part in ("state", "scores", *region.stacks)))
+            if jobs:
+                writes.xdel(JOBS, *jobs)
+            if keep_settings:
+                writes.set(key(name, "state"), Region(name=name, settings=region.settings).model_dump_json())
+            else:
+                writes.srem(REGIONS, name)
+
+        await self._transact(name, attempt)
+
+    async def update(
+        self, name: str, change: Callable[[Region, Pipeline], object], *, create: bool = False
+    ) -> Region:
+        """Apply `change` and the writes it queues, all or nothing. On a race it is run again."""
+
+        async def attempt(writes: Pipeline) -> Region:
+            state = await writes.get(key(name, "state"))
+            if state is None and create:
+                if await writes.scard(REGIONS) >= self._max_regions:
+                    raise TooManyRegions(
+                        f"the service holds its limit of {self._max_regions} regions: delete one, or raise "
+                        "RAINCAST_MAX_REGIONS"
+                    )
+                region = Region(name=name)
+            else:
+                region = _parse(name, state)
+            held, queued = region.stacks, region.job and region.job.id
+            writes.multi()
+            change(region, writes)
+            writes.set(key(name, "state"), region.model_dump_json())
+            if state is None:
+                writes.sadd(REGIONS, name)
+            if dropped := held - region.stacks:
+                writes.unlink(*(key(name, stack) for stack in dropped))
+            if region.job and region.job.id != queued:
+                writes.xadd(JOBS, {"region": name, "ticket": region.job.id})
+            return region
+
+        return await self._transact(name, attempt)
+
+    async def _transact(self, name: str, attempt: Callable[[Pipeline], Awaitable[T]]) -> T:
+        # WATCH alone is correct. Taking turns spares many uploads at once from undoing each other's tries.
+        async with self._turns.setdefault(name, asyncio.Lock()):
+            return await self.redis.transaction(attempt, key(name, "state"), value_from_callable=True)

@@ -1,0 +1,62 @@
+"""What the owner of a region may set."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from raincast import MARSHALL_PALMER, RELATIONS, ZR
+from raincast.scans import MAX_LEADS
+from raincast.verification import THRESHOLDS_MM_H
+from raincast_service.ingest import ReadSettings
+from raincast_service.store.cadence import MAX_STEP, MIN_STEP
+
+REGION_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+
+class Relation(BaseModel):
+    """Z = a R^b. Echoes below `floor_dbz` are dry; those above `cap_dbz` give the cap's rate."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, from_attributes=True)
+
+    a: float = Field(ge=1, le=10_000)
+    b: float = Field(ge=0.5, le=5)
+    floor_dbz: float = MARSHALL_PALMER.floor_dbz
+    cap_dbz: float = Field(MARSHALL_PALMER.cap_dbz, le=100)
+
+    @model_validator(mode="after")
+    def _is_a_relation(self) -> Self:
+        self.as_zr()
+        return self
+
+    def as_zr(self) -> ZR:
+        return ZR(self.a, self.b, self.floor_dbz, self.cap_dbz)
+
+
+def _by_name(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value not in RELATIONS:
+        raise ValueError(f"no relation is named {value!r}; give a and b, or one of {', '.join(RELATIONS)}")
+    return RELATIONS[value]
+
+
+Thresholds = Annotated[
+    tuple[Annotated[float, Field(ge=0.01, le=1000, allow_inf_nan=False)], ...],
+    Field(min_length=1, max_length=10),
+    AfterValidator(lambda values: tuple(sorted(set(values)))),
+]
+
+
+class RegionSettings(ReadSettings):
+    """How to forecast and score a region, and how to read the files that cannot say it themselves."""
+
+    step_seconds: int | None = Field(
+        None, ge=MIN_STEP, le=MAX_STEP, description="Time between scans. Learned from the feed unless set."
+    )
+    leads: int = Field(10, ge=1, le=MAX_LEADS, description="How many steps ahead to forecast.")
+    zr: Annotated[Relation, BeforeValidator(_by_name, json_schema_input_type=Relation | str)] = Field(
+        Relation.model_validate(MARSHALL_PALMER),
+        description=f"For reflectivity input: a relation, or one of {', '.join(RELATIONS)}.",
+    )
+    thresholds_mm_h: Thresholds = Field(THRESHOLDS_MM_H, description="Rain rates for chances and scores.")
+    replay: bool = Field(False, description="The feed replays the past, so forecasts never count as stale.")
