@@ -1,0 +1,1 @@
+"""Workers: take a job, forecast from the newest scan, score the earlier forecasts."""

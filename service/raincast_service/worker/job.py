@@ -1,0 +1,147 @@
+"""One attempt at a region's job. Any step may be cut short or run twice without harm."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from redis.asyncio.client import Pipeline
+from redis.exceptions import RedisError
+
+from raincast.scans import TooFewScans
+from raincast_service.errors import RaincastError
+from raincast_service.store.jobs import Job
+from raincast_service.store.records import Ticket, token
+from raincast_service.store.region import Region
+from raincast_service.store.regions import Replaced, Store, key
+from raincast_service.store.tiles import Tiles
+from raincast_service.worker import scoring
+from raincast_service.worker.issuing import make_forecast
+
+if TYPE_CHECKING:
+    from raincast import Nowcaster
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3
+STAGING_SECONDS = 900  # for the tiles of a worker that dies before it publishes them
+TILES_PER_WRITE = 1000  # one huge write would hold up every other client
+
+
+class Obsolete(RaincastError):
+    """The job is done, or its region has started afresh."""
+
+
+class TakenOver(RaincastError):
+    """Another worker has the job now."""
+
+
+class Attempt:
+    def __init__(self, store: Store, nowcaster: "Nowcaster", job: Job, worker: str) -> None:
+        self._store, self._nowcaster, self._job, self._worker = store, nowcaster, job, worker
+
+    async def run(self) -> None:
+        """Returns once the region no longer waits for this job."""
+        seen = await self._store.update(self._job.region, self._begin)
+        attempts = self._ticket(seen).attempts
+        if attempts > MAX_ATTEMPTS:
+            await self._finish(seen, None, "the job ended the worker that ran it", attempts)
+            return
+        failure, changes = None, None
+        try:
+            try:
+                seen = await self._forecast(seen)
+            finally:
+                # Earlier forecasts are scored even if no new one can be made.
+                changes = await scoring.score(self._store, seen) | await scoring.age(self._store, seen)
+        except Replaced:
+            log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
+        except (RedisError, RaincastError):
+            raise
+        except Exception as error:
+            log.exception("Attempt %d for region %s failed", attempts, seen.name)
+            failure = f"{type(error).__name__}; the worker's log has the details"
+        await self._finish(seen, changes, failure, attempts)
+
+    def _begin(self, region: Region, _: Pipeline) -> None:
+        ticket = self._ticket(region)
+        if ticket.owner != self._worker:  # going on after Redis was away is no new attempt
+            ticket.owner = self._worker
+            ticket.attempts += 1
+        region.horizon = region.reach()
+
+    async def _forecast(self, seen: Region) -> Region:
+        """Publish the forecast from the scans of `seen`. Returns `seen` with the forecasts now held."""
+        step, name = seen.step, seen.name
+        if step is None or seen.lacks():
+            return seen
+        if seen.forecasts and seen.forecasts[-1].id == seen.forecast_id(step, self._nowcaster.name):
+            return seen
+        scans = {frame.time: await self._store.scan(seen, frame) for frame in seen.inputs(step) if frame}
+        try:
+            issue, stacks = await asyncio.to_thread(make_forecast, self._nowcaster, seen, step, scans)
+        except TooFewScans:
+            return seen
+
+        def publish(region: Region, writes: Pipeline) -> None:
+            if region.forecasts and region.forecasts[-1].storage == issue.storage:
+                return  # the connection broke after the first try had landed
+            for stack in issue.stacks:
+                writes.persist(key(name, stack))
+            for replaced in region.publish(issue, seen.scans_received):
+                writes.hdel(key(name, "scores"), str(replaced.time))
+
+        try:
+            for variable, packed in stacks.items():
+                await self._stage(key(name, issue.stack(variable)), packed)
+            region = await self._update(publish)
+        except RaincastError:
+            await self._store.redis.unlink(*(key(name, stack) for stack in issue.stacks))
+            raise
+        log.info("Issued forecast %s for region %s from %d scans", issue.id, name, issue.frames_used)
+        return seen.model_copy(update={"forecasts": region.forecasts})
+
+    async def _stage(self, stack: str, packed: Tiles) -> None:
+        remaining = iter(packed.items())
+        while batch := dict(islice(remaining, TILES_PER_WRITE)):
+            await (
+                self._store.redis.pipeline()
+                .hset(stack, mapping=batch)
+                .expire(stack, STAGING_SECONDS)
+                .execute()
+            )
+
+    async def _finish(
+        self, seen: Region, changes: scoring.Changes | None, failure: str | None, attempts: int
+    ) -> None:
+        def finish(region: Region, writes: Pipeline) -> None:
+            if changes is not None:
+                for name, card in changes.items():
+                    if card:
+                        writes.hset(key(region.name, "scores"), name, card.model_dump_json())
+                    else:
+                        writes.hdel(key(region.name, "scores"), name)
+                region.settle(seen)
+            region.scores_version = token()
+            # A new job goes to the back of the stream, so a busy or failing region holds up no other.
+            if failure and attempts < MAX_ATTEMPTS:
+                region.job = Ticket(attempts=attempts)
+            else:
+                region.failure = failure
+                region.job = Ticket() if region.revision != seen.revision else None
+
+        await self._update(finish)
+
+    async def _update(self, change: Callable[[Region, Pipeline], None]) -> Region:
+        def as_owner(region: Region, writes: Pipeline) -> None:
+            if self._ticket(region).owner != self._worker:
+                raise TakenOver(f"another worker took over region {region.name!r}")
+            change(region, writes)
+
+        return await self._store.update(self._job.region, as_owner)
+
+    def _ticket(self, region: Region) -> Ticket:
+        if region.job is None or region.job.id != self._job.ticket:
+            raise Obsolete(f"region {region.name!r} no longer waits for this job")
+        return region.job

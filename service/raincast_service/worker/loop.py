@@ -1,0 +1,66 @@
+"""A worker's life: take jobs until told to stop, and outlast Redis being away."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from redis.exceptions import RedisError
+
+from raincast_service.store.jobs import Job, Queue, WorkerInfo
+from raincast_service.store.records import token
+from raincast_service.store.region import NotFound
+from raincast_service.store.regions import Store, UnknownFormat
+from raincast_service.worker.job import Attempt, Obsolete, TakenOver
+
+if TYPE_CHECKING:
+    from raincast import Nowcaster
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, store: Store, nowcaster: "Nowcaster", lease_seconds: float) -> None:
+        name = f"{socket.gethostname()}:{token()}"
+        self._info = WorkerInfo(name=name, model=nowcaster.name, device=str(nowcaster.device))
+        self._store, self._nowcaster, self._lease_seconds = store, nowcaster, lease_seconds
+        self._queue = Queue(store, self._info, lease_seconds)
+        self._job: Job | None = None
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Returns after `stop` is set and the job in hand is done."""
+        log.info("Worker %s runs %s on %s", self._info.name, self._info.model, self._info.device)
+        heartbeat = asyncio.create_task(self._beat())
+        try:
+            while not stop.is_set():
+                try:
+                    await self._queue.join()
+                    await self._queue.renew(self._job)
+                    while not stop.is_set():
+                        await self._work()
+                except RedisError as error:
+                    log.warning("Waiting for Redis: %s", error)
+                    await asyncio.sleep(1)
+        finally:
+            heartbeat.cancel()
+            with suppress(RedisError):
+                await self._queue.leave()
+
+    async def _work(self) -> None:
+        self._job = self._job or await self._queue.take()
+        if self._job is None:
+            return
+        try:
+            with suppress(Obsolete, NotFound):
+                await Attempt(self._store, self._nowcaster, self._job, self._info.name).run()
+            await self._queue.remove(self._job)
+        except (TakenOver, UnknownFormat) as error:
+            log.warning("Leaving a job to another worker: %s", error)
+        self._job = None
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease_seconds / 4)
+            with suppress(RedisError):  # the main loop reports it
+                await self._queue.renew(self._job)

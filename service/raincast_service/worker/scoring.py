@@ -1,0 +1,86 @@
+"""Scoring the forecasts that a region holds against its scans, and keeping the score history in bounds."""
+
+import asyncio
+from collections import defaultdict
+
+from raincast.scans import Field
+from raincast.verification import Truth
+from raincast_service.store import cadence
+from raincast_service.store.records import Basis, Frame, Issue, Variable
+from raincast_service.store.region import Region
+from raincast_service.store.regions import Store, key
+from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally, add_up, card_time
+from raincast_service.store.tiles import Layer
+
+Changes = dict[str, Scorecard | None]  # None removes a card
+
+METHODS: dict[Method, Variable] = {
+    "model": "dbz",
+    "extrapolation": "extrapolation",
+    "persistence": "persistence",
+}
+
+
+async def score(store: Store, region: Region) -> Changes:
+    """Bring each held forecast's card up to date with the scans, be they new, late, corrected or blank."""
+    cards = await store.scorecards(region.name, (str(issue.time) for issue in region.forecasts))
+    frames = {frame.time: frame for frame in region.frames if not frame.missing}
+    changes: Changes = {}
+    due: dict[tuple[int, Basis], list[tuple[Issue, int, Scorecard]]] = defaultdict(list)
+    for issue in region.forecasts:
+        name = str(issue.time)
+        card = cards.get(name) or Scorecard(time=issue.time, model=issue.model, basis=issue.basis)
+        for lead, valid in enumerate(issue.valid_times):
+            tally = card.leads.get(valid - issue.time)
+            if tally and tally.scan_time and tally.scan_time < region.frames[0].time - cadence.SAME_SCAN:
+                continue  # its scan has left, so the counts are final
+            if (time := cadence.nearest(list(frames), valid, issue.step)) is None:
+                if tally and any(
+                    cadence.same_scan(frame.time, tally.scan_time or 0) for frame in region.frames
+                ):
+                    del card.leads[valid - issue.time]  # its scan has turned out to be missing
+                    changes[name] = card
+            elif not tally or (tally.scan_time, tally.scan_digest) != (time, frames[time].digest):
+                due[time, issue.basis].append((issue, lead, card))
+                changes[name] = card
+
+    for (time, basis), forecasts in due.items():
+        truth = await asyncio.to_thread(_truth, await store.scan(region, frames[time]), basis)
+        for issue, lead, card in forecasts:
+            layers = {
+                method: await store.layer(region, issue, variable, 0 if variable == "persistence" else lead)
+                for method, variable in METHODS.items()
+            }
+            card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(_count, truth, frames[time], layers)
+    return changes
+
+
+def _truth(scan: Layer, basis: Basis) -> Truth:
+    return Truth(scan.field(), thresholds_mm_h=basis.thresholds_mm_h, zr=basis.zr)
+
+
+def _count(truth: Truth, frame: Frame, layers: dict[Method, Layer]) -> Tally:
+    fields: dict[Method, Field] = {method: layer.field() for method, layer in layers.items()}
+    return Tally(
+        counts={method: truth.count(field).tolist() for method, field in fields.items()},
+        unknown={method: truth.unknown(field) for method, field in fields.items()},
+        scan_time=frame.time,
+        scan_digest=frame.digest,
+    )
+
+
+async def age(store: Store, region: Region) -> Changes:
+    """Add final cards more than a day old into their day's, and drop the oldest days."""
+    newest = region.frames[-1].time
+    names = {name.decode() for name in await store.redis.hkeys(key(region.name, "scores"))}
+    names -= {str(issue.time) for issue in region.forecasts}
+    expired = {name for name in names if card_time(name) < newest - DAYS_KEPT * DAY}
+    final = [name for name in names - expired if ":" not in name and card_time(name) < newest - DAY]
+
+    cards = await store.scorecards(region.name, final)
+    days = dict(card.day_card() for card in cards.values())
+    days |= await store.scorecards(region.name, days)
+    for card in cards.values():
+        day = days[card.day_card()[0]]
+        day.leads = add_up([day, card])
+    return {**dict.fromkeys([*expired, *final]), **days}
