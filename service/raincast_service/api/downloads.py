@@ -1,0 +1,104 @@
+"""Forecasts and scans as NetCDF files."""
+
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, BeforeValidator, Field
+
+from raincast_service.api import export
+from raincast_service.api.common import BadRequest, RegionName, not_modified, revalidate, services
+from raincast_service.api.forecast import newest_forecast
+from raincast_service.api.views import View
+from raincast_service.ingest import Grid
+from raincast_service.products.netcdf import VARIABLES
+from raincast_service.store import tiles
+from raincast_service.store.records import Issue, fingerprint
+
+router = APIRouter()
+
+NETCDF = "application/x-netcdf"
+A_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {NETCDF: {}}}}
+
+Commas = BeforeValidator(lambda values: [part for value in values for part in value.split(",")])
+Degrees = Annotated[float, Field(ge=-180, le=360, allow_inf_nan=False)]
+
+
+class DownloadParams(BaseModel):
+    variables: Annotated[list[str], Commas] = Field([], description=f"Some of {','.join(VARIABLES)}.")
+    leads: Annotated[list[int], Commas] = Field([], description="Lead numbers from 1, as in 1,5,10.")
+    bbox: Annotated[list[Degrees], Commas] = Field([], description="West,south,east,north in degrees.")
+
+    def names(self) -> list[str]:
+        if not set(self.variables) <= set(VARIABLES):
+            raise BadRequest(
+                f"variables: got {','.join(self.variables)!r}; choose from {','.join(VARIABLES)}"
+            )
+        return self.variables or list(VARIABLES)
+
+    def positions(self, issue: Issue) -> list[int]:
+        every = range(len(issue.leads))
+        if not all(lead - 1 in every for lead in self.leads):
+            raise BadRequest(f"leads: got {self.leads}; this forecast has leads 1 to {len(every)}")
+        return sorted({lead - 1 for lead in self.leads} or every)
+
+    def window(self, grid: Grid) -> tiles.Window:
+        if not self.bbox:
+            return tiles.whole(grid.shape)
+        if len(self.bbox) != 4 or not -90 <= self.bbox[1] < self.bbox[3] <= 90:
+            raise BadRequest(f"bbox: got {self.bbox}; give west,south,east,north in degrees")
+        if not grid.georeferenced:
+            raise BadRequest("bbox: the region's scans have no place on the map")
+        west, south, east, north = self.bbox
+        rows, cols = grid.window((west, south, east, north))
+        if rows.start == rows.stop:
+            raise BadRequest(f"bbox: {self.bbox} misses the region, which is {grid.describe()}")
+        return rows, cols
+
+
+async def scratch(request: Request) -> AsyncIterator[Path]:
+    """A folder that lasts until the reply has been sent."""
+    with services(request).downloads.slot() as folder:
+        yield folder
+
+
+Scratch = Annotated[Path, Depends(scratch)]
+
+
+@router.get("/v1/regions/{region}/forecast.nc", tags=["forecasts"], response_class=Response, responses=A_FILE)
+async def get_forecast_file(
+    request: Request, region: RegionName, params: Annotated[DownloadParams, Query()], folder: Scratch
+) -> Response:
+    """The newest forecast as CF NetCDF, on the sender's grid and projection.
+
+    `reflectivity` (dBZ), `rain_rate` (mm/h) and `accumulation` (mm since the issue time) are (time, y, x).
+    `probability` is (threshold, time, y, x). A missing value is unknown, not dry.
+    """
+    shared = services(request)
+
+    async def read(view: View) -> Response:
+        issue = newest_forecast(view.region)
+        etag = f'W/"{fingerprint(issue.id, params)}"'
+        if unchanged := not_modified(request, etag):
+            return unchanged
+        cut = export.Cut(params.names(), params.positions(issue), params.window(view.region.grid))
+        path = await export.forecast_file(shared, folder, view.region, issue, cut)
+        return FileResponse(
+            path, headers=revalidate(etag), media_type=NETCDF, filename=f"{region}-forecast.nc"
+        )
+
+    return await shared.views.read(region, read)
+
+
+@router.get("/v1/regions/{region}/frames.nc", tags=["frames"], response_class=Response, responses=A_FILE)
+async def get_frames_file(request: Request, region: RegionName, folder: Scratch) -> Response:
+    """The buffer as CF NetCDF: `reflectivity` and `rain_rate` as (time, y, x)."""
+    shared = services(request)
+
+    async def read(view: View) -> Response:
+        path = await export.frames_file(shared, folder, view.region)
+        return FileResponse(path, media_type=NETCDF, filename=f"{region}-frames.nc")
+
+    return await shared.views.read(region, read)

@@ -1,0 +1,129 @@
+"""Scans in, and the buffer as the service understood it."""
+
+import asyncio
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
+from starlette.exceptions import HTTPException
+
+from raincast_service.api.common import BadRequest, Figure, RegionName, services, utc
+from raincast_service.ingest import Grid
+from raincast_service.store.cadence import same_scan
+from raincast_service.store.intake import take_in
+from raincast_service.store.region import NotFound, Region
+
+router = APIRouter(tags=["frames"])
+
+UPLOAD_SECONDS = 600
+
+_BINARY = {"type": "string", "format": "binary"}
+FILE_BODY = {
+    "required": True,
+    "content": {
+        "application/octet-stream": {"schema": _BINARY},
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _BINARY}}},
+    },
+}
+
+# By itself pydantic would take 202406011200 for a count of milliseconds.
+ScanTime = Annotated[
+    AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC)), BeforeValidator(datetime.fromisoformat)
+]
+
+
+class Receipt(BaseModel):
+    accepted: list[datetime]
+    too_old: list[datetime] = Field(description="Older than the ten scans in the buffer.")
+
+
+class FrameInfo(BaseModel):
+    time: datetime
+    max_mm_h: Figure
+    unobserved_pixels: int
+    missing: bool = Field(description="All unobserved, or blank between wet scans: neither used nor scored.")
+
+
+class FramesResponse(BaseModel):
+    grid: Grid | None
+    step_seconds: int | None
+    frames: list[FrameInfo]
+
+
+async def save_body(request: Request, path: Path) -> None:
+    with path.open("wb") as file:
+        if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            async for chunk in request.stream():
+                file.write(chunk)
+            return
+        async with request.form(max_files=1, max_fields=4) as form:
+            upload = next((part for part in form.values() if not isinstance(part, str)), None)
+            if upload is None:
+                raise BadRequest(
+                    "the form has no file; send one, as a part with a file name or as the raw body"
+                )
+            await asyncio.to_thread(shutil.copyfileobj, upload.file, file)
+
+
+@router.post("/v1/regions/{region}/frames", status_code=202, openapi_extra={"requestBody": FILE_BODY})
+async def post_frames(
+    request: Request,
+    region: RegionName,
+    time: Annotated[
+        ScanTime | None, Query(description="ISO 8601 with a zone, for a file that has no time.")
+    ] = None,
+) -> Receipt:
+    """Add the scans of one file: CF NetCDF, ODIM HDF5, PNG or GeoTIFF. The first one creates the region.
+
+        curl --data-binary @scan.nc http://127.0.0.1:8000/v1/regions/demo/frames
+
+    Order does not matter, and sending a file again is harmless. Another for the same time corrects it.
+    """
+    shared = services(request)
+    try:
+        state = await shared.store.region(region)
+    except NotFound:
+        state = Region(name=region)
+    with shared.uploads.slot() as folder:
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                await save_body(request, folder / "upload")
+        except TimeoutError:
+            raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
+        intake = await shared.uploads.decoder.run(take_in, folder / "upload", state, time)
+        state = await shared.store.add_scans(region, intake)
+    shared.views.forget(region)
+    kept = {stamp for stamp in intake.times if any(same_scan(stamp, frame.time) for frame in state.buffer)}
+    return Receipt(
+        accepted=[utc(stamp) for stamp in sorted(kept)],
+        too_old=[utc(stamp) for stamp in intake.times if stamp not in kept],
+    )
+
+
+@router.get("/v1/regions/{region}/frames")
+async def get_frames(request: Request, region: RegionName) -> FramesResponse:
+    """The last ten scans, oldest first, and their grid."""
+    state = (await services(request).views.get(region)).region
+    zr = state.basis.zr
+    frames = [
+        FrameInfo(
+            time=utc(frame.time),
+            max_mm_h=None if frame.max_dbz is None else float(zr.rain_rate(frame.max_dbz)),
+            unobserved_pixels=frame.unobserved_pixels,
+            missing=frame.missing,
+        )
+        for frame in state.buffer
+    ]
+    return FramesResponse(
+        grid=state.feed.grid if state.feed else None, step_seconds=state.step, frames=frames
+    )
+
+
+@router.delete("/v1/regions/{region}/frames", status_code=204)
+async def delete_frames(request: Request, region: RegionName) -> None:
+    """Start the region afresh, on whatever grid comes next. Scans, forecasts and scores go; settings stay."""
+    await services(request).store.delete(region, keep_settings=True)
+    services(request).views.forget(region)

@@ -1,0 +1,34 @@
+"""Whether the service is alive, and whether it can forecast."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from raincast_service.api.common import services
+from raincast_service.errors import Busy
+from raincast_service.store.jobs import WorkerInfo, live_workers
+
+router = APIRouter(tags=["health"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(Health):
+    workers: list[WorkerInfo]
+
+
+@router.get("/healthz")
+async def get_health() -> Health:
+    """This process answers."""
+    return Health()
+
+
+@router.get("/readyz")
+async def get_readiness(request: Request) -> Readiness:
+    """Redis answers and at least one worker is alive; otherwise 503."""
+    if not (workers := await live_workers(services(request).store)):
+        raise Busy("Redis is there, but no worker is: start one with `raincast worker`")
+    return Readiness(workers=workers)

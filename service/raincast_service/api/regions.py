@@ -1,0 +1,105 @@
+"""Regions: their settings and their status."""
+
+import asyncio
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Request
+from fastapi.openapi.models import Example
+from pydantic import BaseModel, Field
+
+from raincast_service.api.common import RegionName, age, services, utc
+from raincast_service.store.region import Region
+from raincast_service.store.settings import RegionSettings
+
+router = APIRouter(tags=["regions"])
+
+EXAMPLES: dict[str, Example] = {
+    "reflectivity": {"value": {"zr": "wsr-88d", "thresholds_mm_h": [1, 5, 20], "leads": 12}},
+    "png": {
+        "summary": "16-bit PNGs of rain rate",
+        "value": {
+            "quantity": "rain_rate",
+            "units": "mm/h",
+            "pixel_km": 2,
+            "png": {"gain": 0.1, "offset": -3, "valid_min": 30},
+        },
+    },
+}
+
+
+class Status(BaseModel):
+    name: str
+    frames: int = Field(description="Scans in the buffer.")
+    newest_scan: datetime | None
+    age_seconds: int | None = Field(description="Of the newest scan, by the clock.")
+    step_seconds: int | None = Field(description="As set, or as learned from the feed.")
+    issued_at: datetime | None = Field(description="Of the newest forecast.")
+    replay: bool
+    pending: bool = Field(description="A worker has yet to forecast and score the latest change.")
+    waiting_for: str | None = Field(description="Why no forecast can be made from the newest scan.")
+    failure: str | None = Field(description="Why the last job was set aside.")
+    issues_skipped: int = Field(description="Scans that never had a forecast of their own.")
+
+
+class StatusList(BaseModel):
+    regions: list[Status]
+
+
+def status_of(region: Region) -> Status:
+    newest = region.frames[-1].time if region.frames else None
+    return Status(
+        name=region.name,
+        frames=len(region.buffer),
+        newest_scan=None if newest is None else utc(newest),
+        age_seconds=None if newest is None else age(newest),
+        step_seconds=region.step,
+        issued_at=utc(region.forecast.time) if region.forecast else None,
+        replay=region.settings.replay,
+        pending=region.job is not None,
+        waiting_for=region.lacks(),
+        failure=region.failure,
+        issues_skipped=region.issues_skipped,
+    )
+
+
+@router.get("/v1/regions")
+async def list_regions(request: Request) -> StatusList:
+    """Every region's status, with the age of its newest scan."""
+    regions = await services(request).store.regions()
+    return await asyncio.to_thread(lambda: StatusList(regions=[status_of(region) for region in regions]))
+
+
+@router.put("/v1/regions/{region}")
+async def put_settings(
+    request: Request, region: RegionName, settings: Annotated[RegionSettings, Body(openapi_examples=EXAMPLES)]
+) -> RegionSettings:
+    """Create a region, or replace all of its settings.
+
+    A change of `zr` or `thresholds_mm_h` has the forecast made again, and starts a separate series of scores.
+    Reader settings apply to the files sent from now on.
+    """
+    stored = await services(request).store.configure(region, settings)
+    services(request).views.forget(region)
+    return stored.settings
+
+
+@router.get("/v1/regions/{region}")
+async def get_settings(request: Request, region: RegionName) -> RegionSettings:
+    """The settings, in a form that PUT takes back."""
+    return (await services(request).store.region(region)).settings
+
+
+@router.get("/v1/regions/{region}/status")
+async def get_status(request: Request, region: RegionName) -> Status:
+    """Where the region stands right now. Once `pending` is false, forecast and scores reflect every scan."""
+    views = services(request).views
+    views.forget(region)
+    return status_of((await views.get(region)).region)
+
+
+@router.delete("/v1/regions/{region}", status_code=204)
+async def delete_region(request: Request, region: RegionName) -> None:
+    """Remove the region with its settings, scans, forecasts and scores."""
+    await services(request).store.delete(region)
+    services(request).views.forget(region)
