@@ -1,0 +1,3 @@
+from raincast_service.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `raincast` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+import sys
+
+import typer
+from pydantic import ValidationError
+
+from raincast_service.cli.demo import demo
+from raincast_service.cli.forecast import forecast
+from raincast_service.cli.inspect import inspect
+from raincast_service.cli.send import send
+from raincast_service.cli.serve import serve, worker
+from raincast_service.errors import RaincastError
+
+app = typer.Typer(
+    help="Precipitation nowcasting from radar scans.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, inspect, serve, worker, send, forecast):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="raincast")
+    except (RaincastError, OSError) as error:
+        sys.exit(f"raincast: {error}")
+    except ValidationError as error:
+        causes = (
+            f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}".lstrip(": ") for cause in error.errors()
+        )
+        sys.exit(f"raincast: {'; '.join(causes)}")

@@ -1,0 +1,77 @@
+"""One region of a running service, over HTTP."""
+
+import sys
+import time
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+from raincast_service.errors import RaincastError
+
+
+class Away(RaincastError):
+    """The service cannot take any request just now."""
+
+
+class Refused(RaincastError):
+    """The service will not take this request."""
+
+
+class Client:
+    """Tries again for `patience_seconds` while the service is away. Every request is safe to repeat."""
+
+    def __init__(self, http: httpx.Client, region: str, patience_seconds: float) -> None:
+        self._http = http
+        self._path = f"/v1/regions/{quote(region, safe='')}"
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(Away),
+            wait=wait_exponential(0.5, max=10),
+            stop=stop_after_delay(patience_seconds),
+            before_sleep=_report,
+            reraise=True,
+        )
+
+    def get(self, route: str) -> Any:
+        return self._request("GET", route)
+
+    def amend_settings(self, changes: dict[str, Any]) -> None:
+        """PUT replaces every setting, so start from those that the region has."""
+        present = self._request("GET", "", missing_ok=True) or {}
+        self._request("PUT", "", json=present | changes)
+
+    def post(self, data: bytes, scan_time: datetime | None) -> dict[str, list[str]]:
+        params = {"time": scan_time.isoformat()} if scan_time else {}
+        return self._request("POST", "/frames", content=data, params=params)
+
+    def wait(self) -> None:
+        """Until a worker has forecast and scored everything sent so far."""
+        while (status := self.get("/status"))["pending"]:
+            self._retrying(self._once, "GET", "/readyz")
+            time.sleep(0.05)
+        if status["failure"]:
+            raise Refused(f"its job was set aside: {status['failure']}")
+
+    def _request(self, method: str, route: str, **options: Any) -> Any:
+        return self._retrying(self._once, method, self._path + route, **options)
+
+    def _once(self, method: str, path: str, *, missing_ok: bool = False, **options: Any) -> Any:
+        try:
+            reply = self._http.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise Away(f"no answer from {self._http.base_url.netloc.decode()} ({error})") from None
+        if missing_ok and reply.status_code == 404:
+            return None
+        kind = reply.headers.get("content-type")
+        if reply.is_success and kind == "application/json":
+            return reply.json()
+        detail = reply.json()["detail"] if kind == "application/problem+json" else reply.reason_phrase
+        raise (Away if reply.status_code in (408, 429, 502, 503, 504) else Refused)(
+            f"{reply.status_code}: {detail}"
+        )
+
+
+def _report(state: RetryCallState) -> None:
+    print(f"{state.outcome and state.outcome.exception()}; trying again", file=sys.stderr)

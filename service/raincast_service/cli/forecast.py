@@ -1,0 +1,45 @@
+"""`raincast forecast`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raincast_service.cli.reading import Files, SetOption, StepOption, TimeOption, parse_settings, read_files
+
+
+def forecast(
+    files: Files,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="OUT.nc for CF NetCDF, or OUT.gif to draw it.")
+    ],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            envvar="RAINCAST_MODEL", help="Weights, persistence or extrapolation.", show_default="shipped"
+        ),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(envvar="RAINCAST_DEVICE", help="cpu or cuda.", show_default="the best there is"),
+    ] = None,
+    settings: SetOption = None,
+    time: TimeOption = None,
+    step_seconds: StepOption = None,
+) -> None:
+    """Make one forecast from the newest ten scans, with no server."""
+    from raincast_service.runtime.offline import WRITERS, Offline
+    from raincast_service.runtime.work import load_model
+    from raincast_service.store.settings import RegionSettings
+
+    if output.suffix not in WRITERS:
+        raise typer.BadParameter(f"{output} must end in {' or '.join(WRITERS)}", param_hint="--output")
+    if not output.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
+    region_settings = parse_settings(RegionSettings, settings)
+    offline = Offline(region_settings, read_files(files, region_settings, time, step_seconds))
+    WRITERS[output.suffix](offline, load_model(model, device), output)
+    typer.echo(
+        f"{output}: {region_settings.leads} leads of {offline.step / 60:g} min "
+        f"from {offline.issued_at:%FT%TZ}, made from {len(offline.scans)} scans"
+    )

@@ -1,0 +1,119 @@
+"""`raincast send`."""
+
+import math
+import time as clock
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raincast_service.cli.reading import (
+    Files,
+    SetOption,
+    StepOption,
+    TimeOption,
+    expand,
+    file_time,
+    parse_settings,
+)
+from raincast_service.errors import RaincastError, UnreadableFile
+
+QUIET_SECONDS = 2  # a file that changed more recently may be half-written
+LOOK_SECONDS = 0.5
+
+
+def send(
+    region: Annotated[str, typer.Argument(help="Created by its first scan.")],
+    files: Files,
+    url: Annotated[str, typer.Option(envvar="RAINCAST_URL", help="The service.")] = "http://127.0.0.1:8000",
+    watch: Annotated[bool, typer.Option("--watch", help="Go on sending new and changed files.")] = False,
+    wait: Annotated[
+        bool,
+        typer.Option("--wait", help="Let each file have its forecast before the next, as in a live feed."),
+    ] = False,
+    patience: Annotated[
+        float | None,
+        typer.Option(
+            min=0, help="Seconds to retry while the service is away.", show_default="60; endless with --watch"
+        ),
+    ] = None,
+    settings: SetOption = None,
+    time: TimeOption = None,
+    step_seconds: StepOption = None,
+) -> None:
+    """Post radar files to a region, or watch a folder for them. A bad file is reported and passed over."""
+    import httpx
+
+    from raincast_service.cli.client import Away, Client
+    from raincast_service.ingest.limits import MAX_BYTES, at_most
+    from raincast_service.store.settings import RegionSettings
+
+    if not url.startswith(("http://", "https://")):
+        raise typer.BadParameter(f"{url!r} must start with http:// or https://", param_hint="--url")
+    if watch and time and "%" not in time:
+        raise typer.BadParameter("with --watch it must be a pattern for the file names", param_hint="--time")
+    if watch and (absent := [path for path in files if not path.exists()]):
+        raise UnreadableFile(f"{absent[0]} does not exist")
+    changes = parse_settings(RegionSettings, settings).model_dump(mode="json", exclude_unset=True)
+    paths = watched(files) if watch else map(once_written, expand(files))
+    if patience is None:
+        patience = math.inf if watch else 60
+
+    failures = 0
+    with httpx.Client(base_url=url, timeout=httpx.Timeout(300, connect=5)) as http:
+        client = Client(http, region, patience)
+        if changes:
+            client.amend_settings(changes)
+        for position, path in enumerate(paths):
+            try:
+                at_most(MAX_BYTES, path.stat().st_size, "bytes")
+                receipt = client.post(path.read_bytes(), file_time(path, position, time, step_seconds))
+                typer.echo(f"{path}: {_in_words(receipt)}")
+                if wait:
+                    client.wait()
+            except Away:
+                raise
+            except (RaincastError, OSError) as error:
+                failures += 1
+                typer.echo(f"{path}: {error}", err=True)
+    if failures:
+        raise RaincastError(f"{failures} of {position + 1} files failed")
+
+
+def _in_words(receipt: dict[str, list[str]]) -> str:
+    return ", ".join(
+        f"{verdict.replace('_', ' ')} {times[0] if len(times) == 1 else f'{len(times)} scans to {times[-1]}'}"
+        for verdict, times in receipt.items()
+        if times
+    )
+
+
+def _is_quiet(path: Path) -> bool:
+    return abs(clock.time() - path.stat().st_mtime) >= QUIET_SECONDS
+
+
+def once_written(path: Path) -> Path:
+    with suppress(OSError):  # reading it will report that
+        while not _is_quiet(path):
+            clock.sleep(LOOK_SECONDS)
+    return path
+
+
+def watched(folders: list[Path]) -> Iterator[Path]:
+    """Each file once it has been written, and again if it changes. Polling works on network mounts too."""
+    sent: dict[Path, tuple[int, int]] = {}
+    while True:
+        present = []
+        for folder in folders:
+            with suppress(UnreadableFile, OSError):  # empty just now, or being tidied
+                present += expand([folder])
+        for path in present:
+            with suppress(OSError):
+                stat = path.stat()
+                if sent.get(path) != (version := (stat.st_size, stat.st_mtime_ns)) and _is_quiet(path):
+                    sent[path] = version
+                    yield path
+        sent = {path: sent[path] for path in present if path in sent}
+        clock.sleep(LOOK_SECONDS)

@@ -1,0 +1,42 @@
+"""A synthetic storm for the demo: a band of showers that drifts east while its cells come and go."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+SHAPE = (160, 224)
+STEP_SECONDS = 300
+PIXELS_PER_STEP = (-1.2, 3.2)  # down the rows, along the columns
+SETTINGS = {
+    "quantity": "reflectivity",
+    "png": {"gain": 0.5, "offset": -32, "nodata": 255},
+    "crs": "EPSG:32631",
+    "bounds": [540_000, 5_700_000, 540_000 + SHAPE[1] * 1000, 5_700_000 + SHAPE[0] * 1000],
+}
+
+
+def scans(count: int) -> Iterator[bytes]:
+    """PNG files that `SETTINGS` describes."""
+    random = np.random.default_rng(7)
+    ky, kx = np.fft.fftfreq(SHAPE[0])[:, None], np.fft.rfftfreq(SHAPE[1])
+    waves = np.hypot(ky, kx)
+    strength = (waves + 0.015) ** -1.8
+    memory = np.exp(-waves * 1.2)  # as in real rain, small features are the first to go
+    drift = np.exp(-2j * np.pi * (ky * PIXELS_PER_STEP[0] + kx * PIXELS_PER_STEP[1]))
+    rows, cols = np.indices(SHAPE)
+
+    spectrum = np.fft.rfft2(random.normal(size=SHAPE))
+    for step in range(count):
+        spectrum = spectrum * drift * memory + np.fft.rfft2(random.normal(size=SHAPE)) * np.sqrt(
+            1 - memory**2
+        )
+        texture = np.fft.irfft2(spectrum * strength, SHAPE)
+        down, across = rows - 95 - step * PIXELS_PER_STEP[0], cols - 70 - step * PIXELS_PER_STEP[1]
+        band = np.exp(-(((across + 0.4 * down) / 38) ** 2) - (down / 70) ** 2)
+        dbz = 46 * band - 10 + 8 * (texture - texture.mean()) / texture.std()
+        stored = np.where(dbz >= 5, np.clip((dbz + 32) * 2, 0, 254), 0).astype(np.uint8)
+        file = io.BytesIO()
+        Image.fromarray(stored).save(file, "PNG")
+        yield file.getvalue()

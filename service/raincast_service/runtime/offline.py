@@ -1,0 +1,85 @@
+"""One forecast with no Redis, by the same rules as a region's."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from raincast_service.errors import RaincastError
+from raincast_service.ingest import Scan
+from raincast_service.products import netcdf, picture
+from raincast_service.store import tiles
+from raincast_service.store.records import Frame
+from raincast_service.store.region import Feed, Region
+from raincast_service.store.settings import RegionSettings
+from raincast_service.worker.issuing import run_model
+
+if TYPE_CHECKING:
+    from raincast import Nowcaster
+
+
+class Offline:
+    def __init__(self, settings: RegionSettings, scans: Iterable[Scan]) -> None:
+        region = Region(name="offline", settings=settings)
+        held: dict[str, tiles.Layer] = {}
+        for scan in scans:
+            feed = Feed.of(scan)
+            if region.feed and (misfit := region.feed.misfit(feed)):
+                raise RaincastError(f"the scan of {scan.time:%FT%TZ} {misfit}")
+            frame, packed = Frame.pack(round(scan.time.timestamp()), scan.dbz)
+            region.admit(feed, [frame], [frame.time])
+            shape = scan.grid.shape
+            held[frame.stack] = tiles.Layer(list(packed.values()), tiles.EXACT, shape, tiles.whole(shape))
+            held = {stack: held[stack] for stack in region.stacks}
+        if (step := region.step) is None or region.lacks():
+            raise RaincastError(region.lacks())
+        self._region, self._zr = region, region.basis.zr
+        self.step = step
+        self.scans = {frame.time: held[frame.stack] for frame in region.inputs(step) if frame}
+        self.issued_at = datetime.fromtimestamp(max(self.scans), UTC)
+
+    def write_netcdf(self, nowcaster: "Nowcaster", path: Path) -> None:
+        forecast = run_model(nowcaster, self._region, self.step, self.scans)
+        thresholds = self._region.basis.thresholds_mm_h
+        chances = [forecast.probability(mm_h, self._zr) for mm_h in thresholds]
+        leads = (
+            netcdf.Lead(
+                time=self._valid(lead),
+                dbz=tiles.FORECAST_DBZ.rounded(dbz),
+                probability=dict(
+                    zip(thresholds, (chance[lead] for chance in chances), strict=True)
+                ).__getitem__,
+                accumulation=depth,
+            )
+            for lead, (dbz, depth) in enumerate(
+                zip(forecast.dbz, forecast.accumulation(self._zr), strict=True)
+            )
+        )
+        netcdf.write_forecast(
+            path,
+            leads,
+            grid=self._region.grid,
+            issued_at=self.issued_at,
+            zr=self._zr,
+            thresholds_mm_h=thresholds,
+            attributes={"model": nowcaster.name},
+        )
+
+    def write_gif(self, nowcaster: "Nowcaster", path: Path) -> None:
+        forecast = run_model(nowcaster, self._region, self.step, self.scans)
+        observed = (
+            (f"{datetime.fromtimestamp(time, UTC):%F %H:%M} UTC, observed", scan.field())
+            for time, scan in self.scans.items()
+        )
+        expected = (
+            (f"{self._valid(lead):%F %H:%M} UTC, forecast +{(lead + 1) * self.step / 60:g} min", dbz)
+            for lead, dbz in enumerate(forecast.dbz)
+        )
+        picture.write_loop(path, ((text, self._zr.rain_rate(dbz)) for text, dbz in chain(observed, expected)))
+
+    def _valid(self, lead: int) -> datetime:
+        return self.issued_at + timedelta(seconds=(lead + 1) * self.step)
+
+
+WRITERS = {".nc": Offline.write_netcdf, ".gif": Offline.write_gif}

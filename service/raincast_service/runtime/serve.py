@@ -1,0 +1,116 @@
+"""The API process, with the Redis server and the worker that it may bring along."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import uvicorn
+from redis.asyncio import Redis
+from redis.exceptions import AuthenticationError, RedisError
+
+from raincast_service.api.app import create_app
+from raincast_service.errors import RaincastError
+from raincast_service.runtime import own_redis
+from raincast_service.runtime.children import RAINCAST, kept_running
+from raincast_service.runtime.work import load_model
+from raincast_service.settings import Settings
+from raincast_service.store.regions import Store, connect
+from raincast_service.worker.loop import Worker
+
+log = logging.getLogger(__name__)
+
+
+async def run_service(settings: Settings, host: str, port: int, *, worker: bool, memory: bool) -> None:
+    redis = _memory_redis() if memory else connect(settings)
+    store = Store(redis, settings.max_regions)
+    config = uvicorn.Config(
+        create_app(store),
+        access_log=False,
+        log_config=None,
+        timeout_graceful_shutdown=10,
+        server_header=False,
+    )
+    api = uvicorn.Server(config)
+    failures: list[str] = []
+
+    def give_up(reason: str) -> None:
+        failures.append(reason)
+        api.should_exit = True
+
+    # uvicorn raises a signal again once it has stopped, which would otherwise end us before our children.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, api.handle_exit)
+
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_bind(host, port))
+        if not memory and settings.redis_url is None:
+            command = own_redis.command(settings.redis_socket)
+            lock = stack.enter_context(own_redis.claim(settings.redis_socket))
+            await stack.enter_async_context(
+                kept_running("Redis", command, give_up=give_up, grace_seconds=60, pass_fds=[lock])
+            )
+        await stack.enter_async_context(redis)
+        if worker and memory:
+            await stack.enter_async_context(_worker_in_process(store, settings))
+        elif worker:
+            command = [
+                *RAINCAST,
+                "worker",
+                "--data-dir",
+                str(settings.data_dir),
+                "--parent",
+                str(os.getpid()),
+            ]
+            await stack.enter_async_context(
+                kept_running("the worker", command, give_up=give_up, grace_seconds=8)
+            )
+        await _wait_for(redis, api)
+        if not api.should_exit:
+            log.info(
+                "Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
+            )
+            await api.serve([listener])
+    if failures:
+        raise RaincastError(failures[0])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Before anything else starts, so that a port in use is refused at once."""
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def _memory_redis() -> Redis:
+    from fakeredis import FakeAsyncRedis
+
+    return FakeAsyncRedis()
+
+
+async def _wait_for(redis: Redis, api: uvicorn.Server) -> None:
+    tries = 0
+    while not api.should_exit:
+        try:
+            await redis.ping()
+            return
+        except AuthenticationError:
+            raise RaincastError("Redis refused the user name or password in RAINCAST_REDIS_URL") from None
+        except RedisError as error:
+            if (tries := tries + 1) % 100 == 20:
+                log.warning("Waiting for Redis: %s", error)
+            await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def _worker_in_process(store: Store, settings: Settings) -> AsyncIterator[None]:
+    """No other process can reach a store that is only in this one's memory."""
+    stop = asyncio.Event()
+    worker = Worker(store, load_model(settings.model, settings.device), settings.lease_seconds)
+    working = asyncio.create_task(worker.run(stop))
+    try:
+        yield
+    finally:
+        stop.set()
+        await working

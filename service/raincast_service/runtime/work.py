@@ -1,0 +1,53 @@
+"""The worker process."""
+
+import asyncio
+import os
+import signal
+import socket
+from typing import TYPE_CHECKING
+
+from redis.exceptions import RedisError
+
+import raincast
+from raincast_service.errors import RaincastError
+from raincast_service.settings import Settings
+from raincast_service.store.jobs import live_workers
+from raincast_service.store.regions import Store, connect
+from raincast_service.worker.loop import Worker
+
+if TYPE_CHECKING:
+    from raincast import Nowcaster
+
+
+def load_model(model: str | None, device: str | None) -> "Nowcaster":
+    try:
+        return raincast.Nowcaster.load(model, device=device)
+    except ValueError as error:
+        raise RaincastError(str(error)) from None
+
+
+async def run_worker(settings: Settings, parent: int | None) -> None:
+    """Work until SIGTERM or SIGINT, or until process `parent` has gone."""
+    nowcaster = load_model(settings.model, settings.device)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with connect(settings) as redis:
+        worker = Worker(Store(redis, settings.max_regions), nowcaster, settings.lease_seconds)
+        working = asyncio.create_task(worker.run(stop))
+        while not working.done():
+            await asyncio.wait([working], timeout=1)
+            if parent not in (None, os.getppid()):
+                stop.set()
+        working.result()
+
+
+async def check_worker(settings: Settings) -> None:
+    """For a container's health check."""
+    try:
+        async with connect(settings) as redis:
+            workers = await live_workers(Store(redis, settings.max_regions))
+    except RedisError as error:
+        raise RaincastError(f"Redis is not available: {error}") from None
+    if not any(worker.name.startswith(f"{socket.gethostname()}:") for worker in workers):
+        raise RaincastError("no worker on this host is alive")
