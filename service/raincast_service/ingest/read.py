@@ -1,7 +1,9 @@
 """The one way in: the bytes of a file to scans."""
 
+import errno
 import gzip
 import io
+import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -57,7 +59,9 @@ def _next(frames: Iterator[Frame]) -> Frame | None:
     except MemoryError as error:
         raise TooLarge("decoding the file needs more memory than is allowed") from error
     except Exception as error:  # on damaged bytes the libraries raise nearly every built-in error
-        raise UnreadableFile(f"the file is cut off or damaged ({str(error)[:200]}); send it whole") from error
+        # netCDF-C reports a read past the end of its memory as "Operation not permitted".
+        reason = "it ends early" if os.strerror(errno.EPERM) in str(error) else str(error)[:200]
+        raise UnreadableFile(f"the file is cut off or damaged ({reason}); send it whole") from error
 
 
 def _frames(data: bytes, settings: ReadSettings) -> Generator[Frame]:

@@ -302,6 +302,16 @@ def test_a_continent_known_only_by_positions():
     assert not ((rows > 0) & (rows < 440) & (cols > 0) & (cols < 380)).any()
 
 
+@pytest.mark.parametrize("header_bytes", [0, 900, 3000, 6000, 70_000])
+def test_a_netcdf_3_file_that_is_mostly_header(header_bytes):
+    attrs = {f"note{number}": "x" * 80 for number in range(header_bytes // 100)}
+    packing = PACKED | {"_Unsigned": "true"}
+    data = netcdf(CODES.view("i1"), packing, form="NETCDF3_CLASSIC", file_attrs=attrs)
+    assert_same(read(data)[0].dbz)
+    with pytest.raises(UnreadableFile, match="cut off"):
+        read(data[: data.index(CODES.tobytes()) + CODES.size - 1])
+
+
 def test_a_cut_off_netcdf_3_is_not_read_as_zeros():
     with pytest.raises(UnreadableFile, match="cut off"):
         read(netcdf(form="NETCDF3_CLASSIC")[:-200])

@@ -129,6 +129,11 @@ def test_a_cut_off_file_is_never_read(make):
             read(data[:size], NOON, **IMAGE)
 
 
+def test_names_that_are_not_text_are_refused():
+    with pytest.raises(UnreadableFile, match="damaged"):
+        read(netcdf(form="NETCDF3_CLASSIC").replace(b"field", b"fi\xffld"))
+
+
 def test_a_flipped_bit_in_a_png_is_noticed():
     data = bytearray(png(compress_level=0))
     data[200] ^= 1

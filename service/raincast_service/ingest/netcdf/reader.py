@@ -21,8 +21,7 @@ _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "
 
 
 def read(data: bytes, settings: ReadSettings) -> Iterator[Frame]:
-    # From memory, a cut-off NetCDF 3 file is an error. From disk, its missing part would read as zeros.
-    with netCDF4.Dataset("scan", memory=data) as file:
+    with _open(data) as file:
         attrs = file.__dict__
         variables = list(walk(file))
         for variable in variables:  # before anything is asked about a file that no answer would admit
@@ -60,6 +59,26 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Frame]:
         for step in scans:
             dbz = reduce(np.fmax, (layer(step, level) for level in levels))
             yield Frame(step.time, dbz, placement.grid, packing.unit.quantity, field.name)
+
+
+def _open(data: bytes) -> netCDF4.Dataset:
+    """From memory, a cut-off NetCDF 3 file is an error. From disk, its missing part would read as zeros."""
+    try:
+        return netCDF4.Dataset("scan", memory=data)
+    except PermissionError:
+        # The library reads a NetCDF 3 header in blocks, which overrun the end of a sound but small file.
+        # Padding lets it open, and the file is whole if no value depends on what the padding is.
+        zeros, ones = (data + byte * 2**16 for byte in (b"\x00", b"\xff"))
+        if _last_values(zeros) != _last_values(ones):
+            raise
+        return netCDF4.Dataset("scan", memory=zeros)
+
+
+def _last_values(data: bytes) -> list[bytes]:
+    with netCDF4.Dataset("scan", memory=data) as file:
+        file.set_auto_maskandscale(False)
+        file.set_auto_chartostring(False)
+        return [np.asarray(v[(-1,) * v.ndim]).tobytes() for v in file.variables.values() if v.size]
 
 
 def _levels(field: Variable, extra: list[str], settings: ReadSettings) -> Sequence[int]:
