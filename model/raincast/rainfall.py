@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,9 +37,11 @@ class ZR:
     def rain_rate(self, dbz: ArrayLike) -> Field:
         """mm/h: exactly 0 below the floor, NaN where dbz is NaN."""
         dbz = np.asarray(dbz, np.float32)
-        per_db = math.log(10) / (10 * self.b)
-        rate = np.exp(np.minimum(dbz, self.cap_dbz) * per_db - math.log(self.a) / self.b)
-        return rate * (dbz >= self.floor_dbz)
+        return np.exp(self.log_rate(dbz)) * (dbz >= self.floor_dbz)
+
+    def log_rate(self, dbz: Any) -> Any:
+        """The natural logarithm of mm/h, capped but not floored, of an array or a tensor."""
+        return dbz.clip(max=self.cap_dbz) * (math.log(10) / (10 * self.b)) - math.log(self.a) / self.b
 
     def dbz(self, mm_h: ArrayLike) -> Field:
         """The reflectivity of a rain rate, neither floored nor capped: NO_ECHO for 0, NaN for NaN."""

@@ -1,0 +1,86 @@
+"""A forecast, and what can be read from it."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raincast.forecasting.history import History
+from raincast.motion.fields import places, resize, sample
+from raincast.rainfall import MARSHALL_PALMER, ZR
+from raincast.scans import Field
+
+MOST_SUBSTEPS = 16
+
+
+class Forecast:
+    """Arrays are float32 (lead, y, x) on the scans' grid, and NaN where nothing is known.
+
+    This class takes its fields as certain; a network's forecast adds the odds.
+    """
+
+    def __init__(self, history: History, fields: Tensor, *, moving: bool = True) -> None:
+        """`fields` are the (y, x) dBZ of each step after the newest usable scan."""
+        self._history, self._moving = history, moving
+        self._fields = fields
+        self.dbz: Field = self._array(self._fields)
+        self.lead_minutes = [history.step_minutes * lead for lead in range(1, len(self.dbz) + 1)]
+
+    @torch.inference_mode()
+    def rain_rate(self, zr: ZR = MARSHALL_PALMER) -> Field:
+        """mm/h of the sharp field, `dbz`."""
+        return self._array(self._collect(_rain_rate(field, zr) for field in self._fields))
+
+    def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
+        """The chance, 0 to 1, of `mm_h` or more."""
+        return zr.reaches(self.dbz, mm_h) + self.dbz * 0
+
+    @torch.inference_mode()
+    def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
+        """The expected depth in mm from the issue time to each lead, along the rain's path between leads."""
+        history, rates = self._history, self._expected_rates(zr)
+        start = _rain_rate(history.crop(history.newest)[0, 0], zr)
+        flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
+        # One sample every two pixels of travel, so that a fast cell leaves a swath and not a row of beads.
+        substeps = min(math.ceil(flow.abs().max().item() / 2 + 0.01), MOST_SUBSTEPS)
+        befores = [start.where(~start.isnan(), rates[0]), *rates[:-1]]
+        downstream = places(flow)
+        afters = [sample(rate[None, None], downstream)[0, 0] for rate in rates]
+        depth = torch.zeros_like(rates)
+        for substep in range(substeps):
+            share = (substep + 0.5) / substeps
+            origin = places(-share * flow)
+            for total, before, after in zip(depth, befores, afters, strict=True):
+                total += sample(before.lerp(after, share)[None, None], origin)[0, 0]
+        depth.mul_(history.step_minutes / 60 / substeps).add_(self._fields, alpha=0)  # keeps the NaN
+        depth[: history.late] = 0
+        return self._array(depth.cumsum_(0))
+
+    @torch.inference_mode()
+    def extrapolation(self) -> Field:
+        """The optical-flow baseline from the same scans, in dBZ."""
+        return self._array(self._collect(self._history.extrapolate(len(self._fields))))
+
+    def persistence(self) -> Field:
+        """The newest usable scan, (y, x) dBZ: the baseline in which nothing changes."""
+        return np.array(self._history.crop(self._history.newest)[0, 0].numpy(force=True))
+
+    def _expected_rates(self, zr: ZR) -> Tensor:
+        """mm/h per step, and 0 where nothing is known."""
+        return self._collect(_rain_rate(field, zr).nan_to_num_(0) for field in self._fields)
+
+    def _collect(self, fields: Iterable[Tensor]) -> Tensor:
+        """torch.stack, without holding every field twice."""
+        stack = torch.empty_like(self._fields)
+        for row, field in zip(stack, fields, strict=True):
+            row.copy_(field)
+        return stack
+
+    def _array(self, fields: Tensor) -> Field:
+        return fields[self._history.late :].numpy(force=True)
+
+
+def _rain_rate(dbz: Tensor, zr: ZR) -> Tensor:
+    return zr.log_rate(dbz).exp_().mul_(dbz >= zr.floor_dbz)

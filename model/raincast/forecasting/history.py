@@ -1,0 +1,56 @@
+"""The usable scans of one forecast, on the model's device, with their motion."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raincast.motion import flow as optical
+from raincast.motion.fields import places, resize, sample
+from raincast.networks.scene import CELL, PATCH, Cells, summarise
+from raincast.scans import NO_ECHO, Field, TooFewScans, missing_scans
+
+
+class History:
+    """Tensors are padded with unobserved pixels, to the south and east, to whole patches."""
+
+    def __init__(self, dbz: Field, step_minutes: float, pixel_km: float, device: torch.device) -> None:
+        usable = np.flatnonzero(~missing_scans(dbz)).tolist()
+        if len(usable) < 2:
+            raise TooFewScans(
+                f"a forecast takes 2 usable scans, and there are {len(usable)} among {len(dbz)}"
+            )
+        self.shape: tuple[int, int] = dbz.shape[1:]
+        self.step_minutes = step_minutes
+        self.cell = int(np.clip(round(CELL / pixel_km), CELL, max(CELL, min(8 * CELL, min(self.shape) // 8))))
+        self.cell_km = self.cell * pixel_km
+        self.ages = [usable[-1] - index for index in usable]
+        self.late = len(dbz) - 1 - usable[-1]  # steps from the newest usable scan to the issue time
+
+        rows, cols = (-side % (self.cell * PATCH) for side in self.shape)
+        scans, summaries = torch.as_tensor(dbz, device=device), []
+        for index in usable:  # one at a time, which keeps the work in cache
+            self.newest = F.pad(scans[index], (0, cols, 0, rows), value=torch.nan)[None, None]
+            summaries.append(summarise(self.newest, self.cell))
+        self.cells = Cells(*(torch.cat(parts, 1) for parts in zip(*summaries, strict=True)))
+
+    @cached_property
+    def flow(self) -> Tensor:
+        """(1, 2, y, x) cells per step."""
+        return optical.estimate(self.cells.mean, self.cells.seen, self.ages)
+
+    def crop(self, field: Tensor) -> Tensor:
+        """Without the padding."""
+        return field[..., : self.shape[0], : self.shape[1]]
+
+    def extrapolate(self, steps: int) -> Iterator[Tensor]:
+        """The newest scan as (y, x) dBZ after 1, 2, ... steps along the flow; NaN where it was unobserved."""
+        echo = self.newest.clamp(min=0)
+        known = torch.cat([echo.nan_to_num(0), (~echo.isnan()).float()], 1)
+        for shift in optical.upstream(self.flow, steps)[0, 1 : steps + 1]:
+            origin = places(resize(shift[None] * self.cell, known.shape[2:]))
+            total, seen = self.crop(sample(known, origin, "zeros"))[0]
+            yield F.threshold(total / F.threshold(seen, 0.5, torch.nan), 0.01, NO_ECHO)

@@ -1,0 +1,78 @@
+"""Runs the guided network where there is rain to follow, and finds where nothing can be known."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raincast.forecasting.history import History
+from raincast.motion import flow as optical
+from raincast.motion.fields import dilate, places, resize, sample_each
+from raincast.networks import scene as scenes
+from raincast.networks.guided import Guided
+from raincast.networks.law import CellLaws
+from raincast.networks.scene import PATCH, Cells
+
+REACH_KM = 60  # how far from beyond the edge of coverage rain may be carried in
+MARGIN = 3  # patches around the rain's path in which new rain may grow
+CELLS_AT_ONCE = 40_000  # of all leads together: enough to keep a core busy and still fit its cache
+
+Box = tuple[slice, slice]
+
+
+def predict(network: Guided, history: History, steps: int) -> tuple[CellLaws, Tensor]:
+    """The laws of every cell, and `Scene.now`. Far from any rain the laws are dry, at no cost."""
+    flow = history.flow
+    size = flow.shape[2:]
+    paths = optical.upstream(flow, steps)[:, 1 : steps + 1]
+    laws = CellLaws.dry(resize(paths[0], size)[None])
+    now = history.cells.mean[:, -1:].clone()
+    scale = flow.new_tensor([[history.step_minutes, history.cell_km]])
+    for rows, cols in _boxes(_near_rain(history, paths)):
+        box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
+        scene = scenes.build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], steps)
+        memory = network.remember(scene, scale, steps)
+        now[box] = scene.now
+        chunk = max(1, CELLS_AT_ONCE // scene.now.numel())
+        for first in range(0, steps, chunk):
+            leads = slice(first, first + chunk)
+            for whole, part in zip(laws, network(scene, memory, leads), strict=True):
+                whole[:, leads][box] = part
+    return laws, now
+
+
+def _near_rain(history: History, paths: Tensor) -> NDArray[np.bool_]:
+    """The patches that recent echoes lie in or will pass, and those around them."""
+    echo = F.max_pool2d(history.cells.mean[:, -3:].amax(1, keepdim=True), 2)
+    passing = sample_each(dilate(echo, 1), places(paths / 2)).amax(1)
+    return dilate(F.max_pool2d(echo + passing, 2), MARGIN)[0, 0].numpy(force=True) > 0
+
+
+def _boxes(wanted: NDArray[np.bool_], top: int = 0, left: int = 0) -> Iterator[Box]:
+    """Rectangles that cover the True patches, cut apart wherever a whole row or column is False."""
+    spans = [
+        np.flatnonzero(np.diff(wanted.any(axis), prepend=False, append=False)).reshape(-1, 2)
+        for axis in (1, 0)
+    ]
+    for north, south in spans[0].tolist():
+        for west, east in spans[1].tolist():
+            if len(spans[0]) == len(spans[1]) == 1:
+                yield slice(top + north, top + south), slice(left + west, left + east)
+            else:
+                yield from _boxes(wanted[north:south, west:east], top + north, left + west)
+
+
+def unknown(history: History, laws: CellLaws) -> Tensor:
+    """(steps, y, x) cells whose air was never observed, unless it enters coverage from within reach."""
+    covered = (history.cells.seen.amax(1, keepdim=True) > 0).float()
+    recent = history.cells.seen[:, [age <= scenes.STAND_IN_STEPS for age in history.ages]]
+    seen = (recent.amax(1, keepdim=True) > 0).float()
+    reach = min(round(REACH_KM / history.cell_km), max(seen.shape))
+    seen = F.pad(seen, [reach] * 4)
+    rows, cols = covered.shape[2:]
+    shrink = seen.new_tensor([cols / (cols + 2 * reach), rows / (rows + 2 * reach)])[:, None, None]
+    found = sample_each(torch.cat([seen, dilate(seen, reach)], 1), places(laws.shift) * shrink, "zeros")[0]
+    return torch.maximum(found[:, 0], found[:, 1] * covered[0]) < 0.5

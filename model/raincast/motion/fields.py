@@ -1,0 +1,69 @@
+"""Operations on (n, channels, y, x) fields. Vectors have two channels, east then south, in pixels."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@lru_cache(maxsize=128)
+def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # training may use the same cached matrix
+        steps = torch.arange(size, dtype=torch.float32, device=device) / sigma
+        bell = (-0.5 * (steps - steps[:, None]).clamp(-4, 4).square()).exp()
+        bell = F.threshold(bell, 1e-3, 0)
+        return bell / bell.sum(1, keepdim=True)
+
+
+def blur(field: Tensor, sigma: float) -> Tensor:
+    """Gaussian mean over the pixels inside the grid. As two matrix products, any width costs the same."""
+    rows, cols = field.shape[-2:]
+    return _gaussian(rows, sigma, field.device) @ (field @ _gaussian(cols, sigma, field.device).T)
+
+
+def pool(field: Tensor, factor: int) -> Tensor:
+    return F.avg_pool2d(field, factor)
+
+
+def dilate(field: Tensor, reach: int) -> Tensor:
+    """The largest value within `reach` pixels along rows and columns, of a field that is never negative."""
+    for axis in (-1, -2):
+        padded = F.pad(field, [0, 0] * (-1 - axis) + [reach] * 2)
+        field = padded.unfold(axis, field.shape[axis], 1).amax(axis - 1).movedim(-1, axis)
+    return field
+
+
+def resize(field: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(field, tuple(size), mode="bilinear", align_corners=False)
+
+
+@lru_cache(maxsize=32)
+def _centres(rows: int, cols: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    with torch.inference_mode(False):
+        pixel = torch.tensor([2 / cols, 2 / rows], device=device)[:, None, None]
+        x, y = torch.arange(cols, device=device), torch.arange(rows, device=device)
+        return (torch.stack(torch.meshgrid(x, y, indexing="xy")) + 0.5) * pixel - 1, pixel
+
+
+def places(shift: Tensor) -> Tensor:
+    """Each pixel's centre plus its (..., 2, y, x) shift, on a scale of -1 to 1 from edge to edge."""
+    centres, pixel = _centres(*shift.shape[-2:], shift.device)
+    return torch.addcmul(centres, shift, pixel)
+
+
+def offsets(shift: Tensor) -> Tensor:
+    """A shift alone, on the scale of `places`."""
+    return shift * _centres(*shift.shape[-2:], shift.device)[1]
+
+
+def sample(field: Tensor, at: Tensor, outside: str = "border") -> Tensor:
+    """A field of any resolution, read at (n, 2, y, x) places. Outside it is "border" or "zeros"."""
+    return F.grid_sample(field, at.permute(0, 2, 3, 1), padding_mode=outside, align_corners=False)
+
+
+def sample_each(field: Tensor, at: Tensor, outside: str = "border") -> Tensor:
+    """`sample` at (n, times, 2, y, x) places, as (n, times, channels, y, x)."""
+    stacked = sample(field, at.transpose(1, 2).flatten(2, 3), outside)
+    return stacked.unflatten(2, (at.shape[1], -1)).transpose(1, 2)

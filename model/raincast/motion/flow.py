@@ -1,0 +1,75 @@
+"""Dense Lucas-Kanade optical flow, in pixels per step, and the paths that follow it."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raincast.motion.fields import blur, places, pool, resize, sample
+
+PAIRS = 3  # of the newest scans
+WINDOW = 2.0  # Gaussian sigma, in pixels of each pyramid level
+LEVELS = 4
+
+
+def normal_equations(earlier: Tensor, later: Tensor, weight: Tensor, steps: Tensor) -> Tensor:
+    """The five Lucas-Kanade terms, (n, pairs, 5, y, x), of scans that lie `steps` apart."""
+    both = F.pad(earlier + later, (1, 1, 1, 1), mode="replicate")
+    east = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 4
+    south = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 4
+    fall = (earlier - later) / steps
+    x, y = east * weight, south * weight
+    return torch.stack([x * east, x * south, y * south, x * fall, y * fall], 2)
+
+
+def solve(terms: Tensor, damping: float = 0.05) -> Tensor:
+    """The vector that best fits window-averaged (..., 5, y, x) terms; it shrinks where they say little."""
+    xx, xy, yy, xt, yt = terms.unbind(-3)
+    ridge = damping * (xx + yy) + 2e-6
+    xx, yy = xx + ridge, yy + ridge
+    return torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / (xx * yy - xy * xy).unsqueeze(-3)
+
+
+def estimate(rain: Tensor, seen: Tensor, ages: Sequence[int]) -> Tensor:
+    """A smooth (n, 2, y, x) flow from (n, time, y, x) scans that are `ages` steps old, oldest first."""
+    pyramid = [torch.stack([rain, seen], 2)[:, -PAIRS - 1 :].flatten(1, 2)]
+    while len(pyramid) < LEVELS and min(pyramid[-1].shape[-2:]) >= 12:
+        pyramid.append(F.avg_pool2d(pyramid[-1], 2, ceil_mode=True))
+    steps = -rain.new_tensor(ages[-PAIRS - 1 :]).diff()[:, None, None]
+    flow = rain.new_zeros(len(rain), 2, 1, 1)
+    for level in reversed(pyramid):
+        flow = 2 * resize(flow, level.shape[-2:])
+        scans = blur(level, 0.8).unflatten(1, (-1, 2))
+        for _ in range(3 if level is pyramid[-1] else 2):
+            flow = _improve(flow, scans, steps)
+    return flow
+
+
+def _improve(flow: Tensor, scans: Tensor, steps: Tensor) -> Tensor:
+    origins = places(flow[:, None] * -steps[:, None]).flatten(0, 1)
+    earlier = sample(scans[:, :-1].flatten(0, 1), origins, "zeros").unflatten(0, (len(flow), -1))
+    later = scans[:, 1:]
+    # The edge of coverage stands still, so only pixels well inside it may count.
+    weight = (earlier[:, :, 1] * later[:, :, 1] * 20 - 19).clamp(min=0)
+    terms = normal_equations(earlier[:, :, 0], later[:, :, 0], weight, steps).mean(1)
+    # Each pixel votes for its whole vector, not for a correction, so that the result is smooth.
+    votes = terms[:, 3:] + terms[:, 0:2] * flow[:, :1] + terms[:, 1:3] * flow[:, 1:]
+    terms = torch.cat([terms[:, :3], votes], 1)
+    # Wider windows lend dry areas the motion of the nearest rain.
+    terms = blur(terms, WINDOW) + 0.1 * blur(terms, 4 * WINDOW) + 0.003 * terms.mean((2, 3), keepdim=True)
+    unmet = terms[:, 3:] - terms[:, 0:2] * flow[:, :1] - terms[:, 1:3] * flow[:, 1:]
+    return flow + solve(torch.cat([terms[:, :3], unmet], 1), 0.02)
+
+
+def upstream(flow: Tensor, steps: int) -> Tensor:
+    """(n, steps + 1, 2, y / 2, x / 2) shifts to where the air was 0, 1, ... steps before.
+
+    The paths are smooth, so they are traced on a grid of half the size; shifts stay in the flow's pixels.
+    """
+    back = -pool(flow, 2)
+    back = sample(back, places(back / 4))  # the midpoint rule, so that paths follow bends
+    shifts = [torch.zeros_like(back), back]
+    for _ in range(steps - 1):
+        shifts.append(shifts[-1] + sample(back, places(shifts[-1] / 2)))
+    return torch.stack(shifts, 1)

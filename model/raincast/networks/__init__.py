@@ -1,0 +1,1 @@
+"""The networks, what they read and what they predict."""

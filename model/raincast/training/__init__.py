@@ -1,0 +1,1 @@
+"""Training: runs of scans become varied crops, and crops become weights."""
