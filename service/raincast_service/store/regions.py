@@ -12,8 +12,7 @@ also removes the tiles that the state no longer lists and queues the job that it
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
@@ -33,7 +32,15 @@ from raincast_service.store.settings import RegionSettings
 REGIONS = "raincast:regions"
 JOBS = "raincast:jobs"
 
-T = TypeVar("T")
+# A script, because a full Redis refuses every transaction, and deleting is the way to make room.
+_DELETE = """
+local seen, fresh, name = ARGV[1], ARGV[2], ARGV[3]
+if redis.call('GET', KEYS[3]) ~= seen then return 0 end
+redis.call('UNLINK', unpack(KEYS, 3))
+if fresh == '' then redis.call('SREM', KEYS[1], name) else redis.call('SET', KEYS[3], fresh) end
+if #ARGV > 3 then redis.call('XDEL', KEYS[2], unpack(ARGV, 4)) end
+return 1
+"""
 
 
 class Replaced(RaincastError):
@@ -151,19 +158,15 @@ class Store:
         return await self.update(name, change, create=True)
 
     async def delete(self, name: str, *, keep_settings: bool = False) -> None:
-        async def attempt(writes: Pipeline) -> None:
-            region = _parse(name, await writes.get(key(name, "state")))
-            jobs = [job for job, fields in await writes.xrange(JOBS) if fields[b"region"] == name.encode()]
-            writes.multi()
-            writes.unlink(*(key(name, part) for part in ("state", "scores", *region.stacks)))
-            if jobs:
-                writes.xdel(JOBS, *jobs)
-            if keep_settings:
-                writes.set(key(name, "state"), Region(name=name, settings=region.settings).model_dump_json())
-            else:
-                writes.srem(REGIONS, name)
-
-        await self._transact(name, attempt)
+        script, done = self.redis.register_script(_DELETE), False
+        while not done:
+            region = _parse(name, state := await self.redis.get(key(name, "state")))
+            jobs = [
+                job for job, fields in await self.redis.xrange(JOBS) if fields[b"region"] == name.encode()
+            ]
+            fresh = Region(name=name, settings=region.settings).model_dump_json() if keep_settings else ""
+            owned = [key(name, part) for part in ("state", "scores", *region.stacks)]
+            done = await script([REGIONS, JOBS, *owned], [state, fresh, name, *jobs])
 
     async def update(
         self, name: str, change: Callable[[Region, Pipeline], object], *, create: bool = False
@@ -193,9 +196,6 @@ class Store:
                 writes.xadd(JOBS, {"region": name, "ticket": region.job.id})
             return region
 
-        return await self._transact(name, attempt)
-
-    async def _transact(self, name: str, attempt: Callable[[Pipeline], Awaitable[T]]) -> T:
         # WATCH alone is correct. Taking turns spares many uploads at once from undoing each other's tries.
         async with self._turns.setdefault(name, asyncio.Lock()):
             return await self.redis.transaction(attempt, key(name, "state"), value_from_callable=True)
