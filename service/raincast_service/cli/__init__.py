@@ -5,11 +5,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from raincast_service.cli.demo import demo
-from raincast_service.cli.forecast import forecast
-from raincast_service.cli.inspect import inspect
-from raincast_service.cli.send import send
-from raincast_service.cli.serve import serve, worker
+from raincast_service.cli import demo, forecast, inspect, send, serve, train
 from raincast_service.errors import RaincastError
 
 app = typer.Typer(
@@ -18,7 +14,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, serve, worker, send, forecast):
+for command in (
+    demo.demo,
+    inspect.inspect,
+    serve.serve,
+    serve.worker,
+    send.send,
+    forecast.forecast,
+    train.train,
+):
     app.command()(command)
 
 
