@@ -26,7 +26,7 @@ MIXED = BANDS + 11  # fields that the centre of the law is mixed from
 @dataclass(frozen=True)
 class GuidedConfig:
     cell_width: int = 16
-    width: int = 40
+    width: int = 48
     memory_width: int = 32
     layers: int = 2
 

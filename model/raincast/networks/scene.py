@@ -5,6 +5,7 @@ Nothing here is learned. Intensities are dBZ / DBZ_UNIT, with 0 for no echo.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -16,6 +17,7 @@ from raincast.motion.fields import blur, places, pool, resize, sample
 
 DBZ_UNIT = 32.0
 FLOOR_DBZ, TOP_DBZ = 5.0, 70.0
+HIGHEST_FLOOR_DBZ = 18.0
 CELL = 4  # pixels along a cell, on grids of about 1 km and coarser
 PATCH = 4  # cells along a patch
 STAND_IN_STEPS = 3  # the age up to which a scan fills holes in the newest
@@ -54,6 +56,12 @@ def _intensity(dbz: Tensor) -> tuple[Tensor, Tensor]:
     dbz = dbz.clamp(0, TOP_DBZ)
     seen = (dbz * 0).add_(1).nan_to_num_(0)  # arithmetic on NaN is much faster than a boolean mask
     return F.threshold_(dbz.nan_to_num_(0), FLOOR_DBZ - 1e-3, 0).div_(DBZ_UNIT), seen
+
+
+def detection_floor(dbz: Tensor) -> Tensor:
+    """The weakest echo, in dBZ, that each of (n, 1, y, x) scans reports. Weaker rain is never observed."""
+    echoes = F.threshold(dbz.nan_to_num(0), FLOOR_DBZ - 1e-3, HIGHEST_FLOOR_DBZ)
+    return echoes.amin((1, 2, 3), keepdim=True).clamp(FLOOR_DBZ, HIGHEST_FLOOR_DBZ)
 
 
 def summarise(dbz: Tensor, cell: int) -> Cells:
@@ -121,7 +129,7 @@ def build(cells: Cells, ages: Sequence[int], flow: Tensor, leads: int) -> Scene:
     cores = top.square().square()
     peaks = [top - now, *(blur(cores, s).sqrt().sqrt() - scales[i] for i, s in ((1, 1.2), (2, 3.5)))]
     fixed = _fixed(cells, flow, steps)
-    details = [sharp - wide for sharp, wide in zip(scales[:3], scales[1:4], strict=True)]
+    details = [sharp - wide for sharp, wide in pairwise(scales[:4])]
     bands = [
         *details,
         *peaks,

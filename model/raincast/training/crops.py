@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raincast.networks.scene import CELL
+from raincast.networks.scene import CELL, PATCH
 from raincast.scans import HISTORY, MAX_LEADS
 from raincast.training.archive import BLOCK, DBZ_OF_BYTE, FEWEST_LEADS, FEWEST_SCANS, UNOBSERVED, Run
 
@@ -44,7 +44,10 @@ class Crops:
         self.weights = weights / weights.sum()
 
     def batch(self, size: int, side: int) -> Batch:
+        """About as many pixels as `size` crops of `side`: the sides vary, as users' grids do."""
         rng = self.rng
+        stretch = rng.choice([2 / 3, 1, 4 / 3], p=[0.15, 0.45, 0.4])
+        size, side = max(round(size / stretch**2), 1), round(side * stretch / (CELL * PATCH)) * CELL * PATCH
         ages = list(range(HISTORY - 1, -1, -1))
         if rng.random() < 0.12:  # a feed that has only just started
             ages = ages[-rng.choice([2, 2, 3, 4, 5, 6, 8]) :]

@@ -78,4 +78,5 @@ def _losses(network: Guided, batch: Batch, progress: float, bfloat16: bool) -> t
     predicted = torch.stack([memory.rollout.predictions[step - 1] for step in later]).float()
     patches = F.mse_loss(predicted, torch.stack([memory.patches[step] for step in later]).float())
     helping = PATCH_WEIGHT * patches + DECOUPLING_WEIGHT * decoupling
-    return exceedance_loss(laws.at(scored, fine), batch.truth), helping
+    floor = scenes.detection_floor(batch.past[:, -1:])
+    return exceedance_loss(laws.at(scored, fine), batch.truth, floor), helping

@@ -15,11 +15,11 @@ BAND_EDGES = (6, 15, 22, 30, 36, 42, 53)
 BAND_WEIGHTS = (0.3, 1.0, 1.4, 2.0, 3.0, 4.5)
 
 
-def exceedance_loss(law: Law, truth_dbz: Tensor) -> Tensor:
+def exceedance_loss(law: Law, truth_dbz: Tensor, floor_dbz: Tensor) -> Tensor:
     """Cross-entropy of the chances that the observed pixels of (n, leads, y, x) scans reach thresholds."""
     edges, weights = truth_dbz.new_tensor(BAND_EDGES), truth_dbz.new_tensor(BAND_WEIGHTS)
     draws = torch.rand(*truth_dbz.shape[:2], len(weights), device=edges.device)
-    levels = (edges[:-1] + draws * edges.diff()).permute(2, 0, 1)[..., None, None]
+    levels = (edges[:-1] + draws * edges.diff()).permute(2, 0, 1)[..., None, None].maximum(floor_dbz)
     weights = weights[:, None, None, None, None] * ~truth_dbz.isnan()
     return F.binary_cross_entropy_with_logits(
         law.logit(levels / DBZ_UNIT), (truth_dbz >= levels).float(), weights

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-RATE, DECAY, CLIP = 4e-3, 0.03, 0.5
+RATE, DECAY, CLIP = 3e-3, 0.05, 0.5
 WARM_UP_STEPS, FALLING_SHARE = 40, 0.8
 OUTPUT_LAYERS = ("head", "steer")  # Muon's equal-sized updates suit hidden layers only
 

@@ -27,7 +27,7 @@ def train(
     init: Annotated[str | None, typer.Option(help="Start from this weight file, or from 'shipped'.")] = None,
     batch: Annotated[int, typer.Option(min=1, help="Crops per update.")] = 4,
     crop: Annotated[int, typer.Option(min=32, help="Pixels along a crop, rounded down to 16s.")] = 192,
-    learning_rate: Annotated[float | None, typer.Option(min=0, help="The peak; 0.004 by default.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(min=0, help="The peak; 0.003 by default.")] = None,
     bfloat16: Annotated[
         bool, typer.Option(help="Mixed precision: faster where the processor has it.")
     ] = False,
