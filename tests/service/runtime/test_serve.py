@@ -1,0 +1,96 @@
+"""`raincast serve` and `raincast worker` as processes, and what they do when their parts fail."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+import sys
+
+import pytest
+import redis
+from harness import RAINCAST, Service, at, environment, iso, netcdf, refusal, run, shower, until
+
+
+def test_accepted_scans_survive_kill_9_and_sigterm_leaves_nothing_running(data_dir):
+    socket = data_dir / "redis" / "socket"
+    own = redis.Redis(unix_socket_path=str(socket))
+    with Service("--data-dir", data_dir, "--no-worker") as service:
+        service.region("r").feed(range(3), wait=False)
+        assert "no worker" in refusal(service.http.get("/readyz"), 503)
+        assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (socket, socket.parent)} == {0}
+        assert own.config_get("port") == {"port": "0"}
+
+        second = run("serve", "--port", 0, "--data-dir", data_dir)
+        assert (second.returncode, second.stderr) == (
+            1,
+            f"raincast: another raincast serve is using {data_dir}\n",
+        )
+
+        os.kill(own.info()["process_id"], signal.SIGKILL)
+        until(lambda: service.region("r").post(netcdf([shower(3)], [at(3)])).is_success)
+        service.process.kill()  # its Redis lives on
+
+    with Service("--data-dir", data_dir, model="persistence") as service:
+        service.region("r").wait()
+        assert service.region("r").json("forecast")["frames_used"] == 4
+        server = own.info()["process_id"]
+    assert service.process.returncode == 0
+    with pytest.raises(ProcessLookupError):
+        os.kill(server, 0)
+
+
+def test_redis_away_or_full_is_a_503_and_then_all_is_well(redis_server):
+    settings = {"redis_url": redis_server.url, "model": "persistence"}
+    with (
+        subprocess.Popen([*RAINCAST, "worker"], env=environment(**settings)) as worker,
+        Service("--no-worker", **settings) as service,
+    ):
+        try:
+            region, scan = service.region("r"), netcdf([shower(2)], [at(2)])
+            region.feed(range(2))
+            assert run("worker", "--check", **settings).returncode == 0
+
+            redis_server.kill()
+            reply = region.post(scan)
+            assert "not available" in refusal(reply, 503)
+            assert reply.headers["retry-after"]
+            assert service.http.get("/healthz").status_code == 200
+            redis_server.start()
+            region.send(2)
+            assert region.json("forecast")["issued_at"] == iso(at(2))
+
+            redis_server.client.config_set("maxmemory", 1)
+            assert "full" in refusal(region.post(netcdf([shower(3)], [at(3)])), 503)
+            assert len(region.json("frames")["frames"]) == 3
+            assert service.http.delete(region.path).status_code == 204
+            redis_server.client.config_set("maxmemory", 0)
+            region.feed(range(2))
+
+            state = json.loads(redis_server.client.get("raincast:region:r:state"))
+            redis_server.client.set("raincast:region:r:state", json.dumps(state | {"format": 99}))
+            assert "format 99" in refusal(region.post(scan), 500)
+        finally:
+            worker.terminate()
+    assert worker.returncode == 0
+
+
+def test_without_redis_serve_says_how_to_get_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", "")
+    result = run("serve", "--port", 0, "--data-dir", tmp_path)
+    assert result.returncode == 1
+    assert all(way in result.stderr for way in ("redis-server", "RAINCAST_REDIS_URL", "--memory"))
+
+
+def test_serve_ends_if_its_worker_has_no_weights(data_dir):
+    result = run("serve", "--port", 0, "--data-dir", data_dir, model=data_dir / "absent.safetensors")
+    assert result.returncode == 1
+    assert "absent.safetensors" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_neither_the_command_line_nor_the_api_imports_torch():
+    code = (
+        "import sys, raincast_service.cli, raincast_service.runtime.serve; sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

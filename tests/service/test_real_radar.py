@@ -1,0 +1,78 @@
+"""Agency scans in, the shipped model's forecast out, and scores that anyone can count again."""
+
+import tempfile
+
+import numpy as np
+import pytest
+import xarray as xr
+from harness import Service, at, iso
+
+MRMS = {"quantity": "rain_rate", "pixel_km": 2, "png": {"gain": 0.1, "offset": -3, "valid_min": 30}}
+
+
+@pytest.fixture(scope="module")
+def shipped(needs_redis, radar):
+    with tempfile.TemporaryDirectory() as folder, Service("--data-dir", folder) as service:
+        yield service
+
+
+def replay(region, files, params):
+    """Post one file at a time. Returns every forecast that was issued and every scan, as downloaded."""
+    forecasts, scans = [], {}
+    for index, path in enumerate(files):
+        assert region.post(path.read_bytes(), **params(index)).status_code == 202
+        region.wait()
+        if index:
+            forecasts.append(region.dataset(variables="rain_rate"))
+        if index % 10 == 9 or path == files[-1]:
+            scans |= {scan.time.item(): scan.values for scan in region.dataset("frames.nc").rain_rate}
+    return forecasts, scans
+
+
+def csi(counts):
+    return np.mean([h / (h + m + f) for (mm_h, _), (h, m, f, _) in counts.items() if mm_h <= 10])
+
+
+def recount(pairs):
+    """In plain numpy: the `scores` package, which checks the small feeds, is slow on this many pixels."""
+    totals = {}
+    for minutes, forecast, truth in pairs:
+        seen = ~np.isnan(truth)
+        for mm_h in (0.5, 2, 5, 10, 30):
+            said, fell = forecast >= mm_h, truth >= mm_h
+            cells = [said & fell, ~said & fell, said & ~fell & seen, ~said & ~fell & seen]
+            counts = np.add(totals.get((mm_h, minutes), 0), [np.count_nonzero(cell) for cell in cells])
+            totals[mm_h, minutes] = counts.tolist()
+    return totals
+
+
+def check(region, forecasts, scans):
+    assert {forecast.rain_rate.shape for forecast in forecasts} == {(10, 512, 512)}
+    verified = [
+        ((valid - issued) / 60e9, lead, scans[issued], scans[valid])
+        for forecast in forecasts
+        for issued in [forecast.forecast_reference_time.item()]
+        for valid, lead in zip(forecast.time.values.tolist(), forecast.rain_rate.values, strict=True)
+        if valid in scans
+    ]
+    model, persistence = region.counts("model"), region.counts("persistence")
+    assert len(model) == 5 * 10
+    assert model == recount((minutes, lead, truth) for minutes, lead, _, truth in verified)
+    assert persistence == recount((minutes, newest, truth) for minutes, _, newest, truth in verified)
+    assert csi(model) > csi(persistence)
+
+
+def test_bom_netcdf(shipped, radar):
+    region, files = shipped.region("bom"), sorted((radar / "native" / "bom").glob("*.nc"))
+    forecasts, scans = replay(region, files, lambda _: {})
+    check(region, forecasts, scans)
+    with xr.open_dataset(files[-1]) as sent:
+        np.testing.assert_allclose(forecasts[-1].x, sent.x)
+        np.testing.assert_allclose(forecasts[-1].y, sent.y)
+        np.testing.assert_allclose(scans[max(scans)], sent.precipitation * 10, rtol=0.01)
+
+
+def test_mrms_png(shipped, radar):
+    region, files = shipped.region("mrms"), sorted((radar / "native" / "mrms-png").glob("*.png"))
+    region.put(**MRMS)
+    check(region, *replay(region, files, lambda index: {"time": iso(at(2 * index))}))

@@ -1,0 +1,241 @@
+"""Workers against real Redis, with faults placed exactly."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+from harness import shower
+
+from raincast import Nowcaster
+from raincast.rainfall import AS_SENT
+from raincast_service.api.scores import summarise
+from raincast_service.ingest import Grid
+from raincast_service.settings import Settings
+from raincast_service.store.intake import Intake
+from raincast_service.store.jobs import Queue, WorkerInfo
+from raincast_service.store.records import Frame
+from raincast_service.store.region import MAX_FRAMES, Feed
+from raincast_service.store.regions import JOBS, Store, TooManyRegions, connect
+from raincast_service.store.settings import RegionSettings
+from raincast_service.worker import scoring
+from raincast_service.worker.job import MAX_ATTEMPTS, Attempt, Obsolete, TakenOver
+from raincast_service.worker.loop import Worker
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def store(redis_server):
+    async with connect(Settings(redis_url=redis_server.url)) as redis:
+        yield Store(redis, max_regions=2)
+
+
+class Model:
+    """Persistence, with a hook before each forecast."""
+
+    device = "cpu"
+
+    def __init__(self, hook=lambda dbz: None, name="a"):
+        self.name, self._hook, self._real = name, hook, Nowcaster.load("persistence", device="cpu")
+
+    def forecast(self, dbz, **options):
+        self._hook(dbz)
+        return self._real.forecast(dbz, **options)
+
+
+class Paused(Model):
+    def __init__(self):
+        self.entered, self.resume = threading.Event(), threading.Event()
+        super().__init__(lambda _: (self.entered.set(), self.resume.wait(60)))
+
+
+async def add(store, steps, name="r", step_seconds=300, shape=(24, 32)):
+    for step in steps:
+        scan = Frame.pack(1_700_000_000 + step * step_seconds, AS_SENT.dbz(shower(step % 2, shape)))
+        await store.add_scans(
+            name, Intake(Feed(grid=Grid.plain(shape, 1), reflectivity=False), [scan[0].time], [scan])
+        )
+
+
+async def take(store, worker="w", lease_seconds=60):
+    queue = Queue(store, WorkerInfo(name=worker, model="a", device="cpu"), lease_seconds)
+    await queue.join()
+    return await queue.take()
+
+
+@asynccontextmanager
+async def working(store, model):
+    stop = asyncio.Event()
+    task = asyncio.create_task(Worker(store, model, lease_seconds=1).run(stop))
+    try:
+        yield
+    finally:
+        stop.set()
+        await task
+
+
+async def idle(store):
+    async with asyncio.timeout(60):
+        while await store.redis.xlen(JOBS):
+            await asyncio.sleep(0.002)
+
+
+async def scored(store, model=None):
+    cards = list((await store.scorecards("r")).values())
+    return {
+        row.lead_minutes: row.forecasts for row in summarise(await store.region("r"), cards, model).scores
+    }
+
+
+async def assert_no_stray_keys(store):
+    owned = {f"raincast:region:r:{part}".encode() for part in (await store.region("r")).stacks}
+    keys = {
+        *await store.redis.keys("raincast:region:r:scan:*"),
+        *await store.redis.keys("raincast:region:r:forecast:*"),
+    }
+    assert keys == owned
+    assert {await store.redis.ttl(key) for key in keys} <= {-1}
+
+
+async def test_with_no_worker_a_region_has_one_job_and_ten_scans(store):
+    await add(store, range(40))
+    assert await store.redis.xlen(JOBS) == 1
+    assert len((await store.region("r")).frames) == 10
+    await assert_no_stray_keys(store)
+
+
+async def test_the_job_of_a_dead_worker_is_taken_over_and_its_late_result_refused(store):
+    await add(store, range(2))
+    stuck = Paused()
+    first = asyncio.create_task(Attempt(store, stuck, await take(store), "w").run())
+    await asyncio.to_thread(stuck.entered.wait, 60)
+    await add(store, [2])
+    async with working(store, Model()):
+        await idle(store)
+    newest = (await store.region("r")).forecasts
+
+    stuck.resume.set()
+    with pytest.raises((Obsolete, TakenOver)):
+        await first
+    assert (await store.region("r")).forecasts == newest
+    assert [issue.frames_used for issue in newest] == [3]
+    await assert_no_stray_keys(store)
+
+
+async def test_a_burst_during_a_forecast_still_verifies_it(store):
+    await add(store, range(2))
+    model = Paused()
+    async with working(store, model):
+        await asyncio.to_thread(model.entered.wait, 60)
+        await add(store, range(2, 80))
+        assert len((await store.region("r")).frames) <= MAX_FRAMES
+        model.resume.set()
+        await idle(store)
+    assert await scored(store) == dict.fromkeys(range(5, 55, 5), 1)
+    assert len((await store.region("r")).frames) == 10
+
+
+async def test_a_job_that_always_fails_is_set_aside_and_holds_up_no_other(store):
+    failures = []
+
+    def fail_once_broken(dbz):
+        if dbz.shape[1:] == (24, 32) and len(dbz) == 3:
+            failures.append(dbz)
+            raise MemoryError
+
+    async with working(store, Model(fail_once_broken)):
+        await add(store, range(2))
+        await idle(store)
+        await add(store, [2])
+        await add(store, range(2), name="sound", shape=(20, 20))
+        await idle(store)
+        assert "MemoryError" in (await store.region("r")).failure
+        assert len(failures) == MAX_ATTEMPTS
+        assert (await store.region("sound")).forecast
+        assert await scored(store) == {5: 1}
+
+        await add(store, [3])
+        await idle(store)
+    assert (await store.region("r")).failure is None
+
+
+async def test_a_job_that_kills_its_workers_is_set_aside(store):
+    class Killed(BaseException):
+        pass
+
+    def die(_):
+        raise Killed
+
+    await add(store, range(2))
+    job = await take(store)
+    for worker in range(MAX_ATTEMPTS):
+        with pytest.raises(Killed):
+            await Attempt(store, Model(die), job, str(worker)).run()
+    await Attempt(store, Model(die), job, "last").run()
+    region = await store.region("r")
+    assert (region.job, region.failure) == (None, "the job ended the worker that ran it")
+
+
+async def test_deleting_a_region_in_mid_job_leaves_nothing(store):
+    await add(store, range(2))
+    model = Paused()
+    async with working(store, model):
+        await asyncio.to_thread(model.entered.wait, 60)
+        await store.delete("r")
+        model.resume.set()
+    assert await store.redis.keys() == [JOBS.encode()]
+    assert await store.redis.xlen(JOBS) == 0
+
+
+async def test_a_lost_stream_is_rebuilt(store):
+    await add(store, range(2))
+    await store.redis.delete(JOBS)
+    assert (await take(store)).region == "r"
+
+
+async def test_counts_of_two_models_stay_apart(store):
+    for name, steps in (("a", range(3)), ("b", range(3, 5))):
+        async with working(store, Model(name=name)):
+            for step in steps:
+                await add(store, [step])
+                await idle(store)
+    assert await scored(store) == {5: 1}
+    assert await scored(store, "a") == {5: 2, 10: 2, 15: 1}
+
+
+async def test_a_long_feed_is_bounded_loses_no_count_and_is_freed(store, monkeypatch):
+    await store.configure("r", RegionSettings(leads=2))
+    sizes = []
+    async with working(store, Model()):
+
+        async def feed(hours):
+            for hour in hours:
+                await add(store, [hour], step_seconds=3600)
+                await idle(store)
+            sizes.append((await store.redis.dbsize(), len(await store.scorecards("r"))))
+
+        await feed(range(52))
+        assert await scored(store) == {60: 50, 120: 49}
+        await assert_no_stray_keys(store)
+        monkeypatch.setattr(scoring, "DAYS_KEPT", 2)
+        await feed(range(52, 76))
+        await feed(range(76, 100))
+    assert np.ptp([keys for keys, _ in sizes]) <= 1  # the worker's own key comes and goes
+    assert sizes[1][1] == sizes[2][1] <= 27
+    await store.delete("r")
+    assert await store.redis.keys() == [JOBS.encode()]
+
+
+async def test_the_number_of_regions_is_limited(store):
+    for name in "ab":
+        await add(store, [0], name)
+    with pytest.raises(TooManyRegions):
+        await add(store, [0], "c")
+    assert [region.name for region in await store.regions()] == ["a", "b"]
