@@ -1,0 +1,18 @@
+# One image serves the API and the workers. PyTorch's wheel brings its own CUDA libraries.
+FROM python:3.11-slim
+
+WORKDIR /src
+COPY constraints.txt ./
+# PyTorch is gigabytes, so it gets a layer that a change to the code leaves alone.
+RUN pip install --no-cache-dir -c constraints.txt torch
+COPY pyproject.toml README.md ./
+COPY model model
+COPY service service
+COPY weights weights
+RUN pip install --no-cache-dir -c constraints.txt .
+
+RUN useradd --uid 10001 --create-home raincast
+USER 10001
+WORKDIR /home/raincast
+EXPOSE 8000
+CMD ["raincast", "serve", "--no-worker", "--host", "0.0.0.0"]

@@ -1,0 +1,6 @@
+# Runs the worker on the CPU: docker compose -f docker-compose.yml -f docker/compose.cpu.yml up
+services:
+  worker:
+    environment:
+      RAINCAST_DEVICE: cpu
+    deploy: !reset null
