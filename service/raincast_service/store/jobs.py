@@ -3,10 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from redis.exceptions import ResponseError
 
-from raincast_service.store.regions import JOBS, Store
+from raincast_service.errors import RaincastError
+from raincast_service.store.regions import JOBS, REGIONS, Store
 
 GROUP = "workers"
 FORGET_WORKER_MS = 3_600_000
@@ -58,11 +59,11 @@ class Queue:
 
     async def _restore_jobs(self) -> None:
         """If the stream was lost, regions would wait for its jobs for ever."""
-        regions = await self._store.regions()
-        queued = {fields[b"ticket"].decode() for _, fields in await self._redis.xrange(JOBS)}
-        for region in regions:
-            if region.job and region.job.id not in queued:
-                await self._redis.xadd(JOBS, {"region": region.name, "ticket": region.job.id})
+        queued = {fields[b"region"] for _, fields in await self._redis.xrange(JOBS)}
+        for name in await self._redis.smembers(REGIONS) - queued:
+            with suppress(RaincastError, ValidationError):  # just deleted, or not for this release to read
+                if ticket := (await self._store.region(name.decode())).job:
+                    await self._redis.xadd(JOBS, {"region": name, "ticket": ticket.id})
 
     async def renew(self, job: Job | None) -> None:
         """Show that this worker lives, and keep its job from being taken over."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -37,6 +38,14 @@ class TakenOver(RaincastError):
     """Another worker has the job now."""
 
 
+def _exit_on_device_fault(error: Exception) -> None:
+    """Unlike running out of memory, such a fault would fail every later job of this process too."""
+    import torch
+
+    if isinstance(error, torch.AcceleratorError):
+        raise SystemExit(os.EX_SOFTWARE)
+
+
 class Attempt:
     def __init__(self, store: Store, nowcaster: "Nowcaster", job: Job, worker: str) -> None:
         self._store, self._nowcaster, self._job, self._worker = store, nowcaster, job, worker
@@ -61,6 +70,7 @@ class Attempt:
             raise
         except Exception as error:
             log.exception("Attempt %d for region %s failed", attempts, seen.name)
+            _exit_on_device_fault(error)
             failure = f"{type(error).__name__}; the worker's log has the details"
         await self._finish(seen, changes, failure, attempts)
 

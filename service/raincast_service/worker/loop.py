@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
 from redis.exceptions import RedisError
 
 from raincast_service.store.jobs import Job, Queue, WorkerInfo
@@ -57,6 +58,8 @@ class Worker:
             await self._queue.remove(self._job)
         except (TakenOver, UnknownFormat) as error:
             log.warning("Leaving a job to another worker: %s", error)
+        except ValidationError:
+            log.exception("The stored state of region %s is damaged", self._job.region)
         self._job = None
 
     async def _beat(self) -> None:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
+import torch
 from harness import shower
 
 from raincast import Nowcaster
@@ -167,16 +168,13 @@ async def test_a_job_that_always_fails_is_set_aside_and_holds_up_no_other(store)
 
 
 async def test_a_job_that_kills_its_workers_is_set_aside(store):
-    class Killed(BaseException):
-        pass
-
     def die(_):
-        raise Killed
+        raise torch.AcceleratorError("device-side assert triggered")
 
     await add(store, range(2))
     job = await take(store)
     for worker in range(MAX_ATTEMPTS):
-        with pytest.raises(Killed):
+        with pytest.raises(SystemExit):
             await Attempt(store, Model(die), job, str(worker)).run()
     await Attempt(store, Model(die), job, "last").run()
     region = await store.region("r")
@@ -192,6 +190,16 @@ async def test_deleting_a_region_in_mid_job_leaves_nothing(store):
         model.resume.set()
     assert await store.redis.keys() == [JOBS.encode()]
     assert await store.redis.xlen(JOBS) == 0
+
+
+async def test_a_region_that_cannot_be_read_keeps_its_job_and_holds_up_no_other(store):
+    await add(store, range(2))
+    await store.redis.set("raincast:region:r:state", "damaged")
+    await add(store, range(2), name="sound")
+    async with working(store, Model()), asyncio.timeout(60):
+        while not (await store.region("sound")).forecast:
+            await asyncio.sleep(0.01)
+    assert [fields[b"region"] for _, fields in await store.redis.xrange(JOBS)] == [b"r"]
 
 
 async def test_a_lost_stream_is_rebuilt(store):
