@@ -49,6 +49,7 @@ def claim(socket: Path) -> Iterator[int]:
     if len(os.fsencode(socket)) > MAX_SOCKET_PATH:
         raise RaincastError(f"{socket} is too long for a socket: use a data folder with a shorter path")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)  # a restored backup may be open to others
     with (folder / "serve.lock").open("w") as ours, (folder / "redis.lock").open("w") as servers:
         try:
             fcntl.flock(ours, fcntl.LOCK_EX | fcntl.LOCK_NB)

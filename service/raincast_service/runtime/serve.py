@@ -79,8 +79,17 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Before anything else starts, so that a port in use is refused at once."""
-    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    """Before anything else starts, so that a port in use is refused at once.
+
+    It does not listen yet: until Redis is up, callers are refused and not left hanging.
+    """
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        raise RaincastError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    return listener
 
 
 def _memory_redis() -> Redis:
