@@ -10,14 +10,14 @@ from torch import Tensor
 
 from raincast.forecasting.history import History
 from raincast.motion import flow as optical
-from raincast.motion.fields import dilate, places, resize, sample_each
+from raincast.motion.fields import blur, dilate, places, resize, sample_each
 from raincast.networks import scene as scenes
 from raincast.networks.guided import Guided
 from raincast.networks.law import CellLaws
 from raincast.networks.scene import PATCH, Cells
 
 REACH_KM = 60  # how far from beyond the edge of coverage rain may be carried in
-MARGIN = 3  # patches around the rain's path in which new rain may grow
+MARGIN = 4  # patches around the rain's path in which new rain may grow
 CELLS_AT_ONCE = 40_000  # of all leads together: enough to keep a core busy and still fit its cache
 
 Box = tuple[slice, slice]
@@ -31,7 +31,8 @@ def predict(network: Guided, history: History, steps: int) -> tuple[CellLaws, Te
     laws = CellLaws.dry(resize(paths[0], size)[None])
     now = history.cells.mean[:, -1:].clone()
     scale = flow.new_tensor([[history.step_minutes, history.cell_km]])
-    for rows, cols in _boxes(_near_rain(history, paths)):
+    rainy = _rainy_patches(history, paths)
+    for rows, cols in _boxes(dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0):
         box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
         scene = scenes.build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], steps)
         memory = network.remember(scene, scale, steps)
@@ -41,14 +42,17 @@ def predict(network: Guided, history: History, steps: int) -> tuple[CellLaws, Te
             leads = slice(first, first + chunk)
             for whole, part in zip(laws, network(scene, memory, leads), strict=True):
                 whole[:, leads][box] = part
+    # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
+    fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
+    laws.law[0, :, 0] -= resize(8 * fade, size)[0]
     return laws, now
 
 
-def _near_rain(history: History, paths: Tensor) -> NDArray[np.bool_]:
-    """The patches that recent echoes lie in or will pass, and those around them."""
+def _rainy_patches(history: History, paths: Tensor) -> Tensor:
+    """1 in the patches that recent echoes lie in or will pass."""
     echo = F.max_pool2d(history.cells.mean[:, -3:].amax(1, keepdim=True), 2)
     passing = sample_each(dilate(echo, 1), places(paths / 2)).amax(1)
-    return dilate(F.max_pool2d(echo + passing, 2), MARGIN)[0, 0].numpy(force=True) > 0
+    return F.max_pool2d(echo + passing, 2).sign()
 
 
 def _boxes(wanted: NDArray[np.bool_], top: int = 0, left: int = 0) -> Iterator[Box]:

@@ -1,40 +1,81 @@
 """One sharp field from a law per pixel.
 
-The median loses heavy rain as soon as its place is in doubt. So each intensity is drawn wherever its chance
-passes a cut, and the cut follows the confidence of the surrounding region: where the likeliest places have
-one chance in five, places with one in five are drawn. That keeps areas close to those expected.
+The median loses heavy rain as soon as its place is in doubt. So each intensity is drawn on its likeliest
+pixels instead, until it covers about the area that the chances expect in the surrounding region.
 """
+
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raincast.motion.fields import blur, pool
+from raincast.forecasting.pixels import Piece
+from raincast.motion.fields import blur, dilate, places, pool, resize, sample_each
 from raincast.networks.law import Law
-from raincast.networks.scene import DBZ_UNIT, FLOOR_DBZ, PATCH
+from raincast.networks.scene import DBZ_UNIT, PATCH
 from raincast.scans import NO_ECHO
 
-LEVELS, LEVEL_DB = 11, 6.0
-REGION_KM = 150.0
-GAIN, POWER, LEAST = 0.6, 0.65, 0.02  # cut = GAIN * confidence ** POWER, and at least LEAST
+LEVEL_DB, LEVELS = 6.0, 10
+LOWEST_LOGIT, BIN, BINS = -7.0, 0.5, 22  # the histogram of chances
+BLOCK = 4  # patches along the squares that share a histogram
+REGION_KM = 200.0  # Gaussian sigma
+HEDGE = 0.3  # the share of extra area where the rain's place is wholly in doubt; a miss costs more
+LEAST = -4.0  # the logit below which nothing is drawn
+GAIN, POWER, RULED = 0.6, 0.65, 0.5
+GROWTH_DB = 1.0  # per step, above the strongest echo nearby
 
 
-class Cuts:
-    def __init__(self, cells: Law, known: Tensor, cell_km: float) -> None:
-        """`cells` and `known` are (step, y, x)."""
-        steps = torch.arange(LEVELS, device=known.device)[:, None, None]
-        self._levels = (FLOOR_DBZ + LEVEL_DB * steps) / DBZ_UNIT
-        sums = []
-        for *law, mask in zip(*cells, known, strict=True):
-            chance = Law(*law).logit(self._levels).clamp_(min=-30).sigmoid_() * mask
-            sums.append(pool(torch.stack([chance, chance.square()]), PATCH))
-        area, overlap = blur(torch.stack(sums, 1), REGION_KM / (PATCH * cell_km))
-        confidence = overlap / (area + 1e-7)  # the mean chance of the places where the rain may fall
-        self._logits = (GAIN * confidence**POWER).clamp(min=LEAST).logit()
+def ceiling(scan: Tensor, shift: Tensor) -> Tensor:
+    """(steps, y, x) per patch: the most dBZ that is drawn, from a scan's intensity and `CellLaws.shift`."""
+    shift = pool(shift[0], PATCH) / PATCH
+    side = scan.shape[2] // shift.shape[2]
+    nearby = dilate(scan.unflatten(2, (-1, side)).amax(3).unflatten(3, (-1, side)).amax(4), 3)
+    strongest = sample_each(nearby, places(shift[None]))[0, :, 0].maximum(nearby[0])
+    steps = torch.arange(1, len(shift) + 1, device=scan.device)[:, None, None]
+    return strongest * DBZ_UNIT + GROWTH_DB * steps
 
-    def field(self, step: int, rows: Tensor, cols: Tensor, law: Law) -> Tensor:
-        """dBZ of the (cells, pixels) law of those cells."""
-        margins = law.logit(self._levels) - self._logits[step, :, rows // PATCH, cols // PATCH, None]
-        above, below = margins[:-1].relu(), margins[1:].clamp_(max=0)
-        climbed = (above / (above - below + 1e-6)).sum(0)
-        return F.threshold(FLOOR_DBZ + LEVEL_DB * climbed, FLOOR_DBZ, NO_ECHO)
+
+def draw(pieces: Sequence[Piece], floor_dbz: float, ceiling_dbz: Tensor, cell_km: float) -> Iterator[Tensor]:
+    """The dBZ of each piece, between the radar's detection floor and the `ceiling`."""
+    levels = torch.arange(LEVELS, device=ceiling_dbz.device)[:, None, None]
+    levels = (floor_dbz + LEVEL_DB * levels) / DBZ_UNIT
+    _, rows, cols = ceiling_dbz.shape
+    cuts = _cuts(_histograms(pieces, levels, ceiling_dbz.shape), REGION_KM / (BLOCK * PATCH * cell_km))
+    cuts = resize(cuts, [side * BLOCK for side in cuts.shape[2:]])[..., :rows, :cols].flatten(1)
+    for piece in pieces:
+        patch = (piece.steps * rows + piece.rows // PATCH) * cols + piece.cols // PATCH
+        margins = piece.law.logit(levels).sub_(cuts.index_select(1, patch)[:, None])
+        above = margins[:-1].relu()
+        climbed = above.div_(margins[1:].clamp_(max=-1e-6).neg_().add_(above)).sum(0)
+        dbz = (floor_dbz + LEVEL_DB * climbed).minimum(ceiling_dbz.take(patch))
+        yield F.threshold_(dbz, floor_dbz, NO_ECHO)
+
+
+def _histograms(pieces: Sequence[Piece], levels: Tensor, patches: Sequence[int]) -> Tensor:
+    """(level, step, bin, y, x): how many pixels of each block have each chance."""
+    steps, rows, cols = patches[0], -(-patches[1] // BLOCK), -(-patches[2] // BLOCK)
+    counts = levels.new_zeros(LEVELS, steps * rows * cols * BINS)
+    for piece in pieces:
+        block = (piece.steps * rows + piece.rows // (BLOCK * PATCH)) * cols + piece.cols // (BLOCK * PATCH)
+        every = len(piece.law.height) // 4 + 1  # four pixels along the cell's diagonal stand for it
+        logits = Law(*(field[::every] for field in piece.law)).logit(levels)
+        bins = logits.sub_(LOWEST_LOGIT).div_(BIN).clamp_(0, BINS - 1).long().add_(block * BINS).flatten(1)
+        counts.scatter_add_(1, bins, counts.new_ones(1).expand(bins.shape))
+    return counts.view(LEVELS, steps, rows, cols, BINS).movedim(4, 2)
+
+
+def _cuts(histograms: Tensor, sigma: float) -> Tensor:
+    """(level, step, y, x): the logit above which the pixels add up to the wanted area."""
+    counts = blur(histograms[:, :, 1:], sigma)  # the first bin holds all that is hopeless
+    logits = LOWEST_LOGIT + BIN * (torch.arange(1, BINS, device=counts.device)[:, None, None] + 0.5)
+    expected = counts * logits.sigmoid()
+    area = expected.sum(2, keepdim=True)
+    confidence = (expected * logits.sigmoid()).sum(2, keepdim=True) / (area + 1e-9)
+    wanted = area * (1 + HEDGE * (1 - confidence))
+    # A bin is left out as far as the likelier bins, with it, hold more pixels than are wanted.
+    surplus = counts.flip(2).cumsum(2).flip(2) - wanted
+    left_out = ((surplus + 1e-9) / (counts + 1e-9)).clamp(0, 1).sum(2)
+    matched = LOWEST_LOGIT + BIN * (1 + left_out)
+    ruled = (GAIN * confidence[:, :, 0] ** POWER).clamp(min=1e-3).logit()
+    return matched.lerp(ruled, RULED).clamp(LEAST, 0)

@@ -20,7 +20,7 @@ class Law(NamedTuple):
     bend: Tensor
 
     def logit(self, level: Tensor | float) -> Tensor:
-        return self.height - (self.slope + self.bend * level) * level
+        return (self.bend * -level).sub_(self.slope).mul_(level).add_(self.height)
 
 
 class CellLaws(NamedTuple):
@@ -40,12 +40,23 @@ class CellLaws(NamedTuple):
         """The first example's (leads, y, x) law, without detail."""
         return Law(*self.law[0].unbind(1))
 
+    def stacked(self) -> Tensor:
+        """All eight channels, the fourth and fifth being the shift on the scale of `places`."""
+        return torch.cat([self.law, offsets(self.shift), self.gains, self.carried], 2)
+
     def at(self, places: Tensor, fine: Tensor) -> Law:
         """The (n, leads, y, x) law at (2, y, x) places, with the detail of `fine_fields` carried there."""
         count, leads = self.law.shape[:2]
-        fields = torch.cat([self.law, offsets(self.shift), self.gains, self.carried], 2).flatten(0, 1)
-        fields = sample(fields, places.expand(count * leads, -1, -1, -1))
-        law, origin, gains, carried = fields.unflatten(0, (count, leads)).split([3, 2, 2, 1], 2)
-        sharp, smooth = sample_each(fine, places + origin).unbind(2)
-        (height, slope, bend), (finest, finer) = law.unbind(2), gains.unbind(2)
-        return Law(height + finest * (sharp - smooth) + finer * (smooth - carried.squeeze(2)), slope, bend)
+        values = sample(self.stacked().flatten(0, 1), places.expand(count * leads, -1, -1, -1))
+        values = values.unflatten(0, (count, leads))
+        return with_detail(values.movedim(2, 0), sample_each(fine, places + values[:, :, 3:5]).movedim(2, 0))
+
+
+def with_detail(stacked: Tensor, fine: Tensor) -> Law:
+    """The law at some pixels, from `CellLaws.stacked` there and `fine_fields` at their origins."""
+    height, slope, bend, _, _, finest, finer, carried = stacked
+    sharp, smooth = fine
+    # Copies, so that a law that is kept does not keep all eight channels.
+    return Law(
+        height.addcmul(finest, sharp - smooth).addcmul(finer, smooth - carried), slope.clone(), bend.clone()
+    )

@@ -1,0 +1,55 @@
+"""Brings the laws of chosen cells to full resolution, so that dry cells cost nothing."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raincast.motion.fields import resize, sample
+from raincast.networks.law import CellLaws, Law, with_detail
+
+PIXELS_AT_ONCE = 16_384
+
+
+class Piece(NamedTuple):
+    """Some cells, and the (pixels of a cell, cells) law in them."""
+
+    steps: Tensor
+    rows: Tensor
+    cols: Tensor
+    law: Law
+
+
+def refine(laws: CellLaws, fine: Tensor, wanted: Tensor) -> Iterator[Piece]:
+    """`CellLaws.at` for every pixel of the `wanted` (steps, y, x) cells of one forecast."""
+    height, width = wanted.shape[1:]
+    cell = fine.shape[2] // height
+    # Bilinear interpolation is the same sum over nine neighbours in every cell: one matrix product.
+    around = F.pad(laws.stacked()[0], (1, 1, 1, 1), mode="replicate").permute(0, 2, 3, 1).contiguous()
+    x, y = ((torch.arange(-1, side + 1, device=fine.device) * 2 + 1) / side - 1 for side in (width, height))
+    around[..., 3] += x  # shifts become origins
+    around[..., 4] += y[:, None]
+    around = around.flatten(0, 2)
+    near = torch.arange(3, device=fine.device)
+    neighbours = (near[:, None] * (width + 2) + near).view(9, 1)
+    blend = resize(torch.eye(9, device=fine.device).view(1, 9, 3, 3), (3 * cell, 3 * cell))
+    blend = blend[0, :, cell:-cell, cell:-cell].flatten(1).T
+    for part in wanted.nonzero().split(PIXELS_AT_ONCE // cell**2):
+        if len(part):
+            steps, rows, cols = part.unbind(1)
+            corner = (steps * (height + 2) + rows) * (width + 2) + cols
+            values = around.index_select(0, (corner + neighbours).flatten()).view(9, len(part), -1)
+            values = blend @ values.permute(2, 0, 1).contiguous()
+            yield Piece(steps, rows, cols, with_detail(values, sample(fine, values[None, 3:5])[0]))
+
+
+def paint(background: Tensor, cell: int, pieces: Iterable[Piece], values: Iterable[Tensor]) -> Tensor:
+    """(steps, y, x) pixels: each piece's values, and elsewhere the (steps, y, x) background of the cell."""
+    steps, rows, cols = background.shape
+    fields = background.new_empty(steps, rows, cell, cols, cell)
+    fields.flatten(3).copy_(background.repeat_interleave(cell, 2)[:, :, None])
+    for piece, value in zip(pieces, values, strict=True):
+        fields[piece.steps, piece.rows, :, piece.cols] = value.T.unflatten(1, (cell, cell))
+    return fields.view(steps, rows * cell, cols * cell)
