@@ -2,14 +2,16 @@
 
 import json
 import os
+import random
 import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
-from harness import RAINCAST, Service, at, environment, iso, netcdf, refusal, run, shower, until
+from harness import RAINCAST, Service, at, environment, iso, netcdf, recount, refusal, run, shower, until
 
 
 def test_accepted_scans_survive_kill_9_and_sigterm_leaves_nothing_running(data_dir):
@@ -73,6 +75,24 @@ def test_redis_away_or_full_is_a_503_and_then_all_is_well(redis_server):
         finally:
             worker.terminate()
     assert worker.returncode == 0
+
+
+def test_two_apis_and_two_workers_on_one_redis_give_the_clean_forecast(redis_server):
+    settings = {"redis_url": redis_server.url, "model": "persistence"}
+    files = [netcdf([shower(step)], [at(step)]) for step in random.Random(2).sample([*range(2, 12)] * 2, 20)]
+    with Service(**settings) as first, Service(**settings) as second, ThreadPoolExecutor(8) as pool:
+        until(lambda: len(first.http.get("/readyz").json()["workers"]) == 2)
+        clean, shared = first.region("clean"), [first.region("shared"), second.region("shared")]
+        clean.feed(range(12), wait=False)
+        shared[0].feed(range(2))
+        replies = pool.map(lambda n: shared[n % 2].post(files[n]), range(len(files)))
+        assert {reply.status_code for reply in replies} == {202}
+        for region in (clean, *shared):
+            region.wait()
+        assert len({region.json("forecast")["id"] for region in (clean, *shared)}) == 1
+        assert shared[0].counts() == shared[1].counts()
+        longest = [key for key in shared[0].counts() if key[1] == 50]  # only the first forecast reaches it
+        assert {key: shared[0].counts()[key] for key in longest} == recount([(50, shower(1), shower(11))])
 
 
 def test_without_redis_serve_says_how_to_get_it(monkeypatch, tmp_path):
