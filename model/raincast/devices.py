@@ -16,3 +16,8 @@ def choose_device(wanted: str | torch.device | None = None) -> torch.device:
             "CUDA devices: check the NVIDIA driver, or use cpu"
         )
     return torch.device(str(wanted))
+
+
+def prefers_bfloat16(device: torch.device) -> bool:
+    """True on a CPU with bfloat16 instructions, where convolutions take about half the time."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from raincast.devices import choose_device
+from raincast.devices import choose_device, prefers_bfloat16
 from raincast.forecasting.forecast import Forecast
 from raincast.forecasting.history import History
 from raincast.forecasting.odds import ProbabilisticForecast
 from raincast.networks import weights
-from raincast.networks.guided import Guided
 from raincast.scans import HISTORY, MAX_LEADS, MIN_SIDE
 
 Method = Callable[[History, int], Forecast]  # forecasts so many steps on from the newest usable scan
@@ -38,19 +37,23 @@ class Nowcaster:
 
     @classmethod
     def load(
-        cls, path: str | PathLike[str] | None = None, device: str | torch.device | None = None
+        cls,
+        path: str | PathLike[str] | None = None,
+        device: str | torch.device | None = None,
+        *,
+        bfloat16: bool | None = None,
     ) -> "Nowcaster":
-        """The shipped model, a weight file, "persistence" or "extrapolation"; on CUDA if there is one."""
+        """The shipped model, a weight file, "persistence" or "extrapolation"; on CUDA if there is one.
+
+        Layers run in bfloat16 on CPUs that have instructions for it, unless `bfloat16` says otherwise.
+        """
         device = choose_device(device)
         if (name := str(path)) in BASELINES:
             return cls(BASELINES[name], name, device)
-        return cls.of(*weights.load(weights.shipped() if path is None else Path(path)), device)
-
-    @classmethod
-    def of(cls, network: Guided, name: str, device: torch.device) -> "Nowcaster":
-        """Forecast with a network that is already in memory."""
-        network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        return cls(partial(ProbabilisticForecast, network), name, device)
+        network, name = weights.load(weights.shipped() if path is None else Path(path))
+        halved = prefers_bfloat16(device) if bfloat16 is None else bfloat16
+        network.to(device, torch.bfloat16 if halved else torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cls(partial(ProbabilisticForecast, network.eval()), name, device)
 
     @torch.inference_mode()
     def forecast(self, dbz: ArrayLike, *, step_minutes: float, pixel_km: float, leads: int = 10) -> Forecast:
@@ -70,7 +73,7 @@ class Nowcaster:
         if leads not in range(1, MAX_LEADS + 1):
             raise ValueError(f"leads must be a whole number from 1 to {MAX_LEADS}, not {leads}")
         scans = np.require(
-            np.ma.filled(dbz[-HISTORY:].astype(np.float32, copy=False), np.nan), requirements="CW"
+            np.ma.filled(dbz[-HISTORY:].astype(np.float32, copy=False), np.nan), requirements=["C", "W"]
         )
         history = History(scans, float(step_minutes), float(pixel_km), self.device)
         return self._method(history, history.late + int(leads))

@@ -35,13 +35,14 @@ def predict(network: Guided, history: History, steps: int) -> tuple[CellLaws, Te
     for rows, cols in _boxes(dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0):
         box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
         scene = scenes.build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], steps)
-        memory = network.remember(scene, scale, steps)
         now[box] = scene.now
         chunk = max(1, CELLS_AT_ONCE // scene.now.numel())
-        for first in range(0, steps, chunk):
-            leads = slice(first, first + chunk)
-            for whole, part in zip(laws, network(scene, memory, leads), strict=True):
-                whole[:, leads][box] = part
+        with network.precision():
+            memory = network.remember(scene, scale, steps)
+            for first in range(0, steps, chunk):
+                leads = slice(first, first + chunk)
+                for whole, part in zip(laws, network(scene, memory, leads), strict=True):
+                    whole[:, leads][box] = part
     # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
     fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
     laws.law[0, :, 0] -= resize(8 * fade, size)[0]

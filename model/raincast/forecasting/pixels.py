@@ -10,7 +10,7 @@ from torch import Tensor
 from raincast.motion.fields import resize, sample
 from raincast.networks.law import CellLaws, Law, with_detail
 
-PIXELS_AT_ONCE = 16_384
+PIXELS_AT_ONCE = 32_768
 
 
 class Piece(NamedTuple):

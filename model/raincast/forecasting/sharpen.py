@@ -49,7 +49,7 @@ def draw(pieces: Sequence[Piece], floor_dbz: float, ceiling_dbz: Tensor, cell_km
         above = margins[:-1].relu()
         climbed = above.div_(margins[1:].clamp_(max=-1e-6).neg_().add_(above)).sum(0)
         dbz = (floor_dbz + LEVEL_DB * climbed).minimum(ceiling_dbz.take(patch))
-        yield F.threshold_(dbz, floor_dbz, NO_ECHO)
+        yield F.threshold(dbz, floor_dbz, NO_ECHO)
 
 
 def _histograms(pieces: Sequence[Piece], levels: Tensor, patches: Sequence[int]) -> Tensor:

@@ -97,7 +97,12 @@ class Guided(nn.Module):
         with torch.no_grad():  # start as plain extrapolation that blurs with lead
             for layer in (self.head, self.steer, self.steer_halves):
                 for parameter in layer.parameters():
-                    parameter *= 0.1
+                    parameter.mul_(0.1)
+
+    def precision(self) -> torch.autocast:
+        """The context to run in. Layers follow the weights' type; geometry and the law stay float32."""
+        weight = self.head.weight
+        return torch.autocast(weight.device.type, torch.bfloat16, enabled=weight.dtype == torch.bfloat16)
 
     def remember(self, scene: Scene, scale: Tensor, leads: int, shown: Tensor | None = None) -> Memory:
         """Encode a scene. `scale` is (n, 2): minutes per step and km per cell. See PredRNN for `shown`."""
@@ -149,9 +154,6 @@ class Guided(nn.Module):
         clock, size = memory.clock[:, leads], scene.now.shape[2:]
         count, times = clock.shape[:2]
 
-        def each(field: Tensor) -> Tensor:
-            return field[:, None].expand(-1, times, -1, -1, -1)
-
         path = scene.paths[:, 1:][:, : memory.clock.shape[1]][:, leads].flatten(0, 1)
         shift = path - sample(memory.steering[:, leads].flatten(0, 1), places(path / 2))
         half_origin = places(shift / 2)
@@ -163,9 +165,9 @@ class Guided(nn.Module):
         bands, seen, learned = sample_each(memory.cells, origin, "zeros").split([BANDS, 1, LEARNED], 2)
         broad, carried = sample_each(torch.cat([scene.broad, scene.now], 1), origin).split([2, 1], 2)
         trail = resize(memory.trail[:, leads].flatten(0, 1), size).unflatten(0, (count, times))
-        fields = [bands, broad, seen / 4, trail, each(scene.fixed[:, :6])]
-        fields = (
-            torch.cat([*fields, learned / 4], 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        fixed = scene.fixed[:, None, :6].expand(-1, times, -1, -1, -1)
+        fields = _packed(
+            *(part.flatten(0, 1) for part in (bands, broad, seen / 4, trail, fixed, learned / 4))
         )
         inputs = 3 * fields
 

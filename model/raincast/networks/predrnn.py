@@ -10,9 +10,11 @@ from torch import Tensor, nn
 Norm = Callable[[int], nn.Module]  # builds a normalisation for so many channels
 
 
-def _tanh(x: Tensor) -> Tensor:
-    """Several times faster than torch.tanh on many CPUs."""
-    return 2 * (2 * x).sigmoid() - 1
+def _write(memory: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    """A memory after its input, forget and candidate gates have acted, and what was added to it."""
+    admit, forget, candidate = gates.chunk(3, 1)
+    increment = admit.sigmoid() * candidate.tanh()
+    return torch.addcmul(increment, (forget + 1).sigmoid_(), memory), increment
 
 
 class STLSTM(nn.Module):
@@ -34,15 +36,13 @@ class STLSTM(nn.Module):
     def forward(self, x: Tensor, h: Tensor, c: Tensor, m: Tensor, drive: Tensor | None) -> tuple[Tensor, ...]:
         """The new h, c and m, and the increments of c and m. `drive` is added to the seven gates of x."""
         from_x = self.conv_x(x) if drive is None else self.conv_x(x) + drive
-        xi, xf, xg, xi2, xf2, xg2, xo = from_x.chunk(7, 1)
-        hi, hf, hg, ho = self.conv_h(h).chunk(4, 1)
-        mi, mf, mg = self.conv_m(m).chunk(3, 1)
-        dc = (xi + hi).sigmoid() * _tanh(xg + hg)
-        dm = (xi2 + mi).sigmoid() * _tanh(xg2 + mg)
-        c = torch.addcmul(dc, (xf + hf + 1).sigmoid(), c)
-        m = torch.addcmul(dm, (xf2 + mf + 1).sigmoid(), m)
+        width = h.shape[1]
+        x_c, x_m, x_out = from_x.split_with_sizes([3 * width, 3 * width, width], 1)
+        h_c, h_out = self.conv_h(h).split_with_sizes([3 * width, width], 1)
+        c, dc = _write(c, x_c + h_c)
+        m, dm = _write(m, x_m + self.conv_m(m))
         both = torch.cat([c, m], 1)
-        h = (xo + ho + self.conv_o(both)).sigmoid() * _tanh(self.conv_last(both))
+        h = (x_out + h_out + self.conv_o(both)).sigmoid_() * self.conv_last(both).tanh_()
         return h, c, m, dc, dm
 
 

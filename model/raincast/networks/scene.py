@@ -55,7 +55,7 @@ def _intensity(dbz: Tensor) -> tuple[Tensor, Tensor]:
     """The intensity, 0 where unobserved, and 1 where observed."""
     dbz = dbz.clamp(0, TOP_DBZ)
     seen = (dbz * 0).add_(1).nan_to_num_(0)  # arithmetic on NaN is much faster than a boolean mask
-    return F.threshold_(dbz.nan_to_num_(0), FLOOR_DBZ - 1e-3, 0).div_(DBZ_UNIT), seen
+    return F.threshold(dbz.nan_to_num_(0), FLOOR_DBZ - 1e-3, 0, inplace=True).div_(DBZ_UNIT), seen
 
 
 def detection_floor(dbz: Tensor) -> Tensor:

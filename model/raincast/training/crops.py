@@ -67,42 +67,46 @@ class Crops:
     ) -> tuple[Tensor, Tensor, tuple[float, float]]:
         rng = self.rng
         index = rng.choice(len(self.runs), p=self.weights)
-        run, interest = self.runs[index], self.interest[index]
-        length = len(run.packed)
-        most = min(LONGEST_STEP_MINUTES // run.step_minutes, length // (HISTORY + 7))
+        run = self.runs[index]
+        most = min(int(LONGEST_STEP_MINUTES // run.step_minutes), len(run.packed) // (HISTORY + 7))
         stride = int(rng.integers(2, most + 1)) if most > 1 and rng.random() < 0.3 else 1
-        first, last = (HISTORY - 1) * stride, length - FEWEST_LEADS * stride
-        odds = interest[first:last] + 1e-6
+        first = (HISTORY - 1) * stride
+        odds = self.interest[index][first : -FEWEST_LEADS * stride] + 1e-6
         now, *block = np.unravel_index(np.searchsorted(odds.cumsum(), rng.random() * odds.sum()), odds.shape)
         times = first + now + stride * np.array([-age for age in ages] + list(range(1, leads + 1)))
-
         zoom = math.exp(rng.uniform(-0.6 if run.pixel_km > 1.5 else -0.25, 0.4)) if rng.random() < 0.6 else 1
-        spans = [round(side * zoom)] * 2
-        starts = [
-            int(np.clip((at + 0.5) * BLOCK + rng.uniform(-0.75, -0.25) * span, 0, max(size - span, 0)))
-            for at, span, size in zip(block, spans, run.packed.shape[1:], strict=True)
-        ]
-        window = np.full((len(times), *spans), UNOBSERVED, np.uint8)
-        for frame, time in zip(window, times[times < length], strict=False):
-            part = run.packed[time, starts[0] : starts[0] + spans[0], starts[1] : starts[1] + spans[1]]
-            frame[: part.shape[0], : part.shape[1]] = part
-        window = window[:, :: rng.choice([1, -1]), :: rng.choice([1, -1])]
-        if rng.random() < 0.5:
-            window = window.swapaxes(1, 2)
+        window, radar = self._window(run, times, np.array(block), round(side * zoom)), self._another_radar()
 
-        radar = self._another_radar()
+        scored = np.s_[len(ages) :, offset[0] :: CELL, offset[1] :: CELL]
         if zoom == 1:
-            past = torch.from_numpy(radar.take(window[: len(ages)]))
-            truth = torch.from_numpy(radar.take(window[len(ages) :, offset[0] :: CELL, offset[1] :: CELL]))
+            past, truth = (
+                torch.from_numpy(radar.take(part)) for part in (window[: len(ages)], window[scored])
+            )
         else:
             mode = "bilinear" if zoom < 1 or rng.random() < 0.3 else "nearest-exact"
             frames = F.interpolate(torch.from_numpy(radar.take(window))[None], (side, side), mode=mode)[0]
-            past, truth = frames[: len(ages)], frames[len(ages) :, offset[0] :: CELL, offset[1] :: CELL]
-        if rng.random() < 0.1:  # a radar drops out, of one scan or of all, while the truth is still known
-            top, left, size = *rng.integers(0, side, 2), int(rng.integers(4, side // 3))
-            scans = slice(None) if rng.random() < 0.5 else rng.choice([-1, rng.integers(len(ages))])
-            past[scans, max(top - size, 0) : top + size, max(left - size, 0) : left + size] = torch.nan
+            past, truth = frames[: len(ages)], frames[scored]
+        if rng.random() < 0.1:
+            self._drop_a_radar(past)
         return past, truth, (run.step_minutes * stride, run.pixel_km * zoom * CELL)
+
+    def _window(self, run: Run, times: np.ndarray, block: np.ndarray, side: int) -> np.ndarray:
+        """A square around a block, in any of its eight orientations; unobserved past the run's ends."""
+        rng = self.rng
+        corner = (block + 0.5) * BLOCK + rng.uniform(-0.75, -0.25, 2) * side
+        top, left = corner.clip(0, np.subtract(run.packed.shape[1:], side).clip(0)).astype(int)
+        part = run.packed[times[times < len(run.packed)], top : top + side, left : left + side]
+        window = np.full((len(times), side, side), UNOBSERVED, np.uint8)
+        window[tuple(map(slice, part.shape))] = part
+        window = window[:, :: rng.choice([1, -1]), :: rng.choice([1, -1])]
+        return window.swapaxes(1, 2) if rng.random() < 0.5 else window
+
+    def _drop_a_radar(self, past: Tensor) -> None:
+        """Hide a square in one scan or in all, while its truth stays known."""
+        rng, side = self.rng, past.shape[1]
+        row, col, reach = *rng.integers(0, side, 2), int(rng.integers(4, side // 3))
+        scans = slice(None) if rng.random() < 0.5 else rng.choice([-1, int(rng.integers(len(past)))])
+        past[scans, max(row - reach, 0) : row + reach, max(col - reach, 0) : col + reach] = torch.nan
 
     def _another_radar(self) -> np.ndarray:
         """dBZ by stored byte, as a radar with another calibration, floor and resolution would report it."""

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from raincast.motion import flow
+from raincast.motion.fields import blur, dilate, places, sample
+
+
+def test_a_shift_of_whole_pixels_moves_a_field_exactly():
+    field = torch.arange(35.0).view(1, 1, 5, 7)
+    shift = torch.tensor([2.0, -1.0]).view(1, 2, 1, 1).expand(1, 2, 5, 7)
+    torch.testing.assert_close(sample(field, places(shift))[..., 1:, :-2], field[..., :-1, 2:])
+
+
+def test_blur_keeps_a_constant_and_has_its_width():
+    torch.testing.assert_close(blur(torch.full((3, 9, 14), 2.0), 5), torch.full((3, 9, 14), 2.0))
+    spike = F.pad(torch.ones(1, 1), [30] * 4)
+    assert (blur(spike, 3).sum(0) * (torch.arange(61) - 30) ** 2).sum() == pytest.approx(9, rel=0.01)
+
+
+def test_dilate_is_a_running_maximum():
+    field = torch.rand(2, 1, 9, 13, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(dilate(field, 2), F.max_pool2d(field, 5, 1, 2))
+
+
+@pytest.mark.parametrize("ages", [[3, 2, 1, 0], [1, 0], [4, 3, 1, 0], [2, 0]])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_flow_of_drifting_showers_is_their_speed(showers, ages, seed):
+    random = np.random.default_rng(seed)
+    south, east = random.uniform(-2.5, 2.5, 2)
+    dbz = showers((80, 112), random.uniform(20, 70, (8, 2)), (south, east), times=5, radius=4)
+    rain = torch.tensor(dbz[[4 - age for age in ages]]).clamp(min=0)[None] / 32
+    found = flow.estimate(rain, torch.ones_like(rain), ages)[0][:, rain[0, -1] > 0]
+    assert found.mean(1).tolist() == pytest.approx([east, south], abs=0.1)
+
+
+def test_paths_in_a_rotating_flow_stay_on_their_circle():
+    y, x = torch.meshgrid(torch.arange(64.0) - 31.5, torch.arange(64.0) - 31.5, indexing="ij")
+    shift = flow.upstream(0.1 * torch.stack([-y, x])[None], 10)[0, 10, :, 16, 24]
+    east, south = 17.0, 1.0  # that point, from the centre; ten steps turn it back by one radian
+    expected = complex(east, south) * np.exp(-1j) - complex(east, south)
+    assert shift.tolist() == pytest.approx([expected.real, expected.imag], abs=0.1)

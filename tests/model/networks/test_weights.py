@@ -1,0 +1,54 @@
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from raincast import Nowcaster
+from raincast.networks import weights
+from raincast.networks.guided import Guided, GuidedConfig
+
+
+def test_weights_come_back_with_their_configuration_and_a_name_of_their_own(tmp_path):
+    names = set()
+    for _ in range(2):
+        network = Guided(GuidedConfig(width=8, memory_width=4, layers=3))
+        weights.save(network, tmp_path / "own.safetensors", steps=1)
+        loaded, name = weights.load(tmp_path / "own.safetensors")
+        assert loaded.config == network.config
+        torch.testing.assert_close(loaded.state_dict(), network.state_dict())
+        names.add(name)
+    assert len(names) == 2
+
+
+def test_diverged_weights_never_replace_good_ones(tmp_path):
+    network, path = Guided(GuidedConfig()), tmp_path / "own.safetensors"
+    weights.save(network, path, steps=1)
+    good = path.read_bytes()
+    network.head.bias.data[0] = torch.nan
+    with pytest.raises(ValueError, match="diverged"):
+        weights.save(network, path, steps=2)
+    assert path.read_bytes() == good
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"steps": "0"}, "never been trained"),
+        ({"raincast_format": "99"}, "format 99"),
+        ({"config": '{"width": 100000}'}, "do not fit"),
+        (None, "no raincast model"),
+    ],
+)
+def test_wrong_weights_are_refused(tmp_path, change, message):
+    with safe_open(weights.shipped(), "pt") as file:
+        about = change and file.metadata() | change
+    save_file(load_file(weights.shipped()), tmp_path / "wrong.safetensors", about)
+    with pytest.raises(ValueError, match=message):
+        Nowcaster.load(tmp_path / "wrong.safetensors")
+
+
+def test_absent_and_cut_off_files_are_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(weights.shipped().read_bytes()[:50_000])
+    for name in ("absent", "cut"):
+        with pytest.raises(ValueError, match=f"cannot read weights from .*{name}"):
+            Nowcaster.load(tmp_path / name)
