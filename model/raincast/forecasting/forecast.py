@@ -1,6 +1,5 @@
 """A forecast, and what can be read from it."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -40,23 +39,25 @@ class Forecast:
     @torch.inference_mode()
     def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
         """The expected depth in mm from the issue time to each lead, along the rain's path between leads."""
-        history, rates = self._history, self._expected_rates(zr)
-        start = _rain_rate(history.crop(history.newest)[0, 0], zr)
+        history, depths = self._history, self._expected_rates(zr)
         flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
-        # One sample every two pixels of travel, so that a fast cell leaves a swath and not a row of beads.
-        substeps = min(math.ceil(flow.abs().max().item() / 2 + 0.01), MOST_SUBSTEPS)
-        befores = [start.where(~start.isnan(), rates[0]), *rates[:-1]]
-        downstream = places(flow)
-        afters = [sample(rate[None, None], downstream)[0, 0] for rate in rates]
-        depth = torch.zeros_like(rates)
-        for substep in range(substeps):
-            share = (substep + 0.5) / substeps
-            origin = places(-share * flow)
-            for total, before, after in zip(depth, befores, afters, strict=True):
-                total += sample(before.lerp(after, share)[None, None], origin)[0, 0]
-        depth.mul_(history.step_minutes / 60 / substeps).add_(self._fields, alpha=0)  # keeps the NaN
-        depth[: history.late] = 0
-        return self._array(depth.cumsum_(0))
+        fastest, downstream = flow.abs().max().item(), places(flow)
+        before = _rain_rate(history.crop(history.newest), zr)
+        before = before.where(~before.isnan(), depths[0])
+        for step, depth in enumerate(depths):
+            rate = depth[None, None].clone()
+            after = sample(rate, downstream)
+            # Samples close enough together that a fast cell leaves a swath and not a row of beads.
+            substeps = min(int(fastest / self._finest_pixels(step)) + 1, MOST_SUBSTEPS)
+            depth.copy_(self._fields[step]).mul_(0)  # keeps the NaN
+            for substep in range(substeps):
+                share = (substep + 0.5) / substeps
+                passing = sample(before.lerp(after, share), places(-share * flow))
+                depth.add_(passing[0, 0], alpha=history.step_minutes / 60 / substeps)
+            if step > history.late:
+                depth += depths[step - 1]
+            before = rate
+        return self._array(depths)
 
     @torch.inference_mode()
     def extrapolation(self) -> Field:
@@ -70,6 +71,10 @@ class Forecast:
     def _expected_rates(self, zr: ZR) -> Tensor:
         """mm/h per step, and 0 where nothing is known."""
         return self._collect(_rain_rate(field, zr).nan_to_num_(0) for field in self._fields)
+
+    def _finest_pixels(self, step: int) -> float:
+        """The width of the smallest features in the expected rates."""
+        return 2
 
     def _collect(self, fields: Iterable[Tensor]) -> Tensor:
         """torch.stack, without holding every field twice."""

@@ -13,7 +13,7 @@ from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
 from raincast.motion.fields import dilate
 from raincast.networks.guided import Guided
-from raincast.networks.scene import DBZ_UNIT, TOP_DBZ, detection_floor, fine_fields
+from raincast.networks.scene import CELL, DBZ_UNIT, TOP_DBZ, detection_floor, fine_fields
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
@@ -52,6 +52,9 @@ class ProbabilisticForecast(Forecast):
         )
         rates = (torch.tensordot(rises, chance, 1) for chance in chances)
         return self._paint(self._possible, rates, 0).nan_to_num_(0)
+
+    def _finest_pixels(self, step: int) -> float:
+        return min(2 + step, 6) * self._history.cell / CELL  # doubt about their place blurs them
 
     @cached_property
     def _possible(self) -> list[Piece]:

@@ -8,19 +8,32 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-@lru_cache(maxsize=128)
-def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):  # training may use the same cached matrix
-        steps = torch.arange(size, dtype=torch.float32, device=device) / sigma
-        bell = (-0.5 * (steps - steps[:, None]).clamp(-4, 4).square()).exp()
-        bell = F.threshold(bell, 1e-3, 0)
-        return bell / bell.sum(1, keepdim=True)
+BAND = 192  # rows that one matrix product blurs
+
+
+@lru_cache(maxsize=256)
+def _gaussian(size: int, sigma: float, device: torch.device) -> list[tuple[slice, Tensor]]:
+    """For each band of rows, the rows that it reads and their weights."""
+    bands, reach = [], int(3.7 * sigma)
+    with torch.inference_mode(False):  # training may use the same cached matrices
+        rows = torch.arange(size, dtype=torch.float32, device=device) / sigma
+        for first in range(0, size, BAND):
+            near = slice(max(first - reach, 0), first + BAND + reach)
+            apart = rows[near] - rows[first : first + BAND, None]
+            bell = F.threshold((-0.5 * apart.clamp(-4, 4).square()).exp(), 1e-3, 0)
+            bands.append((near, bell / bell.sum(1, keepdim=True)))
+    return bands
 
 
 def blur(field: Tensor, sigma: float) -> Tensor:
-    """Gaussian mean over the pixels inside the grid. As two matrix products, any width costs the same."""
-    rows, cols = field.shape[-2:]
-    return _gaussian(rows, sigma, field.device) @ (field @ _gaussian(cols, sigma, field.device).T)
+    """Gaussian mean over the pixels inside the grid. As matrix products, a wide one costs little more."""
+    down, across = (_gaussian(size, sigma, field.device) for size in field.shape[-2:])
+    field = _joined([field[..., near] @ weights.T for near, weights in across], -1)
+    return _joined([weights @ field[..., near, :] for near, weights in down], -2)
+
+
+def _joined(parts: list[Tensor], axis: int) -> Tensor:
+    return torch.cat(parts, axis) if len(parts) > 1 else parts[0]
 
 
 def pool(field: Tensor, factor: int) -> Tensor:

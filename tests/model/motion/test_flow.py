@@ -15,8 +15,9 @@ def test_a_shift_of_whole_pixels_moves_a_field_exactly():
 
 def test_blur_keeps_a_constant_and_has_its_width():
     torch.testing.assert_close(blur(torch.full((3, 9, 14), 2.0), 5), torch.full((3, 9, 14), 2.0))
-    spike = F.pad(torch.ones(1, 1), [30] * 4)
-    assert (blur(spike, 3).sum(0) * (torch.arange(61) - 30) ** 2).sum() == pytest.approx(9, rel=0.01)
+    spot = blur(F.pad(torch.ones(1, 1), [190] * 4), 3)  # lies across the seam of two bands
+    for axis in (0, 1):
+        assert (spot.sum(axis) * (torch.arange(381) - 190) ** 2).sum() == pytest.approx(9, rel=0.01)
 
 
 def test_dilate_is_a_running_maximum():
