@@ -45,10 +45,12 @@ class RedisServer:
 @pytest.fixture
 def redis_server(data_dir):
     server = RedisServer(data_dir)
-    server.start()
-    yield server
-    server.client.close()
-    server.kill()
+    try:
+        server.start()
+        yield server
+    finally:
+        server.client.close()
+        server.kill()
 
 
 @pytest.fixture(scope="session")
