@@ -14,7 +14,6 @@ from raincast.scans import Field
 from raincast_service.api.common import Services, utc
 from raincast_service.ingest import Grid
 from raincast_service.products import netcdf
-from raincast_service.products.depths import replace_accumulation
 from raincast_service.store.records import Issue, Variable
 from raincast_service.store.region import Region
 from raincast_service.store.tiles import Layer, Window
@@ -65,6 +64,7 @@ def _write_forecast(folder: Path, grid: Grid, issue: Issue, cut: Cut) -> Path:
             time=utc(issue.valid_times[lead]),
             dbz=_field(folder, f"dbz-{lead}"),
             probability=partial(chance, lead),
+            accumulation=_field(folder, f"accumulation-{lead}") if "accumulation" in cut.variables else None,
         )
         for lead in cut.leads
     )
@@ -78,10 +78,6 @@ def _write_forecast(folder: Path, grid: Grid, issue: Issue, cut: Cut) -> Path:
         variables=cut.variables,
         attributes={"model": issue.model, "forecast_id": issue.id},
     )
-    if "accumulation" in cut.variables:
-        replace_accumulation(
-            folder / "out.nc", (_field(folder, f"accumulation-{lead}") for lead in cut.leads)
-        )
     return folder / "out.nc"
 
 

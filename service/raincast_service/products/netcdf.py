@@ -76,6 +76,7 @@ class Lead(NamedTuple):
     time: datetime
     dbz: Field
     probability: Callable[[float], Field] | None = None  # without one, the chance is 0 or 1
+    accumulation: Field | None = None  # mm since the issue time; without one, the rates are summed
 
 
 def write_forecast(
@@ -93,7 +94,7 @@ def write_forecast(
 ) -> None:
     """Write a forecast. `zr` is AS_SENT where the scans were rain rates or accumulations.
 
-    Pass every lead, whole, since the accumulation sums them. `only` picks those to write by position,
+    Leads with no accumulation must all be passed, to be summed. `only` picks those to write by position,
     from 0, and `window` the rows and columns. `attributes` go on the file: the model's name, say.
     """
     thresholds = sorted(set(thresholds_mm_h))
@@ -118,7 +119,9 @@ def write_forecast(
         depth, previous, row = np.zeros(grid.cut(*window).shape, np.float32), issued_at, 0
         for position, lead in enumerate(leads):
             dbz = lead.dbz[window]
-            if "accumulation" in variables:
+            if lead.accumulation is not None:
+                depth = lead.accumulation[window]
+            elif "accumulation" in variables:
                 depth += zr.rain_rate(dbz) * ((lead.time - previous).total_seconds() / 3600)
             previous = lead.time
             if only is not None and position not in only:

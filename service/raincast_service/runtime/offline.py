@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from raincast_service.errors import RaincastError
 from raincast_service.ingest import Scan
 from raincast_service.products import netcdf, picture
-from raincast_service.products.depths import replace_accumulation
 from raincast_service.store import tiles
 from raincast_service.store.records import Frame
 from raincast_service.store.region import Feed, Region
@@ -51,8 +50,11 @@ class Offline:
                 probability=dict(
                     zip(thresholds, (chance[lead] for chance in chances), strict=True)
                 ).__getitem__,
+                accumulation=depth,
             )
-            for lead, dbz in enumerate(forecast.dbz)
+            for lead, (dbz, depth) in enumerate(
+                zip(forecast.dbz, forecast.accumulation(self._zr), strict=True)
+            )
         )
         netcdf.write_forecast(
             path,
@@ -63,7 +65,6 @@ class Offline:
             thresholds_mm_h=thresholds,
             attributes={"model": nowcaster.name},
         )
-        replace_accumulation(path, map(tiles.DEPTH_MM.rounded, forecast.accumulation(self._zr)))
 
     def write_gif(self, nowcaster: "Nowcaster", path: Path) -> None:
         forecast = run_model(nowcaster, self._region, self.step, self.scans)
