@@ -75,6 +75,14 @@ class Truth:
             rows.append((hits, wet - hits, false_alarms, self.observed_pixels - wet - false_alarms))
         return np.array(rows, np.int64)
 
+    def squared_error(self, probability: Field, threshold_index: int) -> float:
+        """The Brier error of (y, x) chances, summed over the observed pixels. A NaN chance counts as 0.
+
+        Divided by the pixels, that is the Brier score: 0 to 1, best 0.
+        """
+        error = (np.fmax(probability, 0) - self._fell[threshold_index]) * self._seen
+        return float(np.square(error, out=error).sum(dtype=np.float64))
+
     def unknown(self, forecast_dbz: Field) -> int:
         """How many observed pixels the forecast left as NaN."""
         return int(np.count_nonzero(np.isnan(forecast_dbz) & self._seen))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scores.categorical import ThresholdEventOperator
+from scores.probability import brier_score
 
 from raincast.rainfall import AS_SENT
 from raincast.verification import THRESHOLDS_MM_H, Counts, Truth
@@ -31,3 +32,13 @@ def test_counts_match_the_scores_package(seed):
         assert row.tolist() == [table.get_counts()[f"{name}_count"] for name in ("tp", "fn", "fp", "tn")]
         assert Counts(*row).hss == pytest.approx(table.heidke_skill_score().item())
     assert truth.unknown(AS_SENT.dbz(forecast)) == (np.isnan(forecast) & ~np.isnan(observed)).sum()
+
+
+def test_the_brier_score_matches_the_scores_package():
+    random = np.random.default_rng(0)
+    observed = random.choice([0, 1, 2, 7, np.nan], (30, 47))
+    chance = random.choice([0, 0.1, 0.65, 1, np.nan], (30, 47))
+    truth = Truth(AS_SENT.dbz(observed), zr=AS_SENT)
+    fell = xr.DataArray(np.where(np.isnan(observed), np.nan, observed >= 2))
+    expected = brier_score(xr.DataArray(np.nan_to_num(chance)), fell).item()
+    assert truth.squared_error(np.float32(chance), 1) / truth.observed_pixels == pytest.approx(expected)

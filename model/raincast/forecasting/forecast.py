@@ -30,11 +30,15 @@ class Forecast:
     @torch.inference_mode()
     def rain_rate(self, zr: ZR = MARSHALL_PALMER) -> Field:
         """mm/h of the sharp field, `dbz`."""
-        return self._array(self._collect(_rain_rate(field, zr) for field in self._fields))
+        return self._array(self._collect(rate_of(field, zr) for field in self._fields))
 
     def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
         """The chance, 0 to 1, of `mm_h` or more."""
         return zr.reaches(self.dbz, mm_h) + self.dbz * 0
+
+    def quantile(self, share: float, zr: ZR = MARSHALL_PALMER) -> Field:
+        """The mm/h that the rain stays at or below with a chance of `share`, between 0 and 1."""
+        return self.rain_rate(zr)
 
     @torch.inference_mode()
     def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
@@ -42,7 +46,7 @@ class Forecast:
         history, depths = self._history, self._expected_rates(zr)
         flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
         fastest, downstream = flow.abs().max().item(), places(flow)
-        before = _rain_rate(history.crop(history.newest), zr)
+        before = rate_of(history.crop(history.newest), zr)
         before = before.where(~before.isnan(), depths[0])
         for step, depth in enumerate(depths):
             rate = depth[None, None].clone()
@@ -70,7 +74,7 @@ class Forecast:
 
     def _expected_rates(self, zr: ZR) -> Tensor:
         """mm/h per step, and 0 where nothing is known."""
-        return self._collect(_rain_rate(field, zr).nan_to_num_(0) for field in self._fields)
+        return self._collect(rate_of(field, zr).nan_to_num_(0) for field in self._fields)
 
     def _finest_pixels(self, step: int) -> float:
         """The width of the smallest features in the expected rates."""
@@ -87,5 +91,5 @@ class Forecast:
         return fields[self._history.late :].numpy(force=True)
 
 
-def _rain_rate(dbz: Tensor, zr: ZR) -> Tensor:
+def rate_of(dbz: Tensor, zr: ZR) -> Tensor:
     return zr.log_rate(dbz).exp_().mul_(dbz >= zr.floor_dbz)

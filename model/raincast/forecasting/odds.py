@@ -1,14 +1,16 @@
 """A network's forecast: one law per pixel gives the sharp field, the chances and the expected rain."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from raincast.forecasting import outlook, pixels, sharpen
-from raincast.forecasting.forecast import Forecast
+from raincast.forecasting.forecast import Forecast, rate_of
 from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
 from raincast.motion.fields import dilate
@@ -39,6 +41,16 @@ class ProbabilisticForecast(Forecast):
         level = max(zr.threshold_dbz(mm_h), self._floor_dbz) / DBZ_UNIT
         chances = (piece.law.logit(level).sigmoid_() for piece in self._possible)
         return self._array(self._paint(self._possible, chances, 0))
+
+    @torch.inference_mode()
+    def quantile(self, share: float, zr: ZR = MARSHALL_PALMER) -> Field:
+        if not 0 < share < 1:
+            raise ValueError(f"a quantile lies between 0 and 1, not at {share}")
+        levels = (piece.law.level(math.log(1 / share - 1)) * DBZ_UNIT for piece in self._possible)
+        rates = (
+            rate_of(F.threshold(dbz.clamp_(max=TOP_DBZ), self._floor_dbz, NO_ECHO), zr) for dbz in levels
+        )
+        return self._array(self._paint(self._possible, rates, 0))
 
     def _expected_rates(self, zr: ZR) -> Tensor:
         # Each rise in rate, times the chance of getting that far.

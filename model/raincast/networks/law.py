@@ -22,6 +22,11 @@ class Law(NamedTuple):
     def logit(self, level: Tensor | float) -> Tensor:
         return (self.bend * -level).sub_(self.slope).mul_(level).add_(self.height)
 
+    def level(self, logit: float) -> Tensor:
+        """The inverse of `logit`, and 0 where any echo at all is less likely than that."""
+        excess = (self.height - logit).clamp_(min=0)
+        return 2 * excess / (self.slope + self.slope.square().addcmul_(self.bend, excess, value=4).sqrt_())
+
 
 class CellLaws(NamedTuple):
     """The law per cell, and how to bring it to full resolution. Fields are (n, leads, channels, y, x)."""

@@ -125,6 +125,14 @@ def test_the_expected_depth_agrees_with_the_chances(nowcaster, showers):
     assert (depth[3] - depth[2]).sum() == pytest.approx(rates[2:4].mean(0).sum() * 5 / 60, rel=0.05)
 
 
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_quantiles_agree_with_the_chances(nowcaster, storm, share):
+    forecast = nowcaster.forecast(storm[:10], **SCALE)
+    mm_h, chance = forecast.quantile(share), forecast.probability(2)
+    assert chance[mm_h > 2].min() > 0.999 - share
+    assert chance[mm_h < 2].max() < 1.001 - share
+
+
 def test_persistence_is_certain_and_adds_up():
     forecast = Nowcaster.load("persistence").forecast(np.full((2, 16, 20), 40.0), step_minutes=6, pixel_km=1)
     assert forecast.accumulation()[-1] == pytest.approx(11.531, abs=1e-3)
