@@ -33,7 +33,7 @@ class ProbabilisticForecast(Forecast):
         self._floor_dbz = detection_floor(history.newest).item()
         pieces = self._pieces(DRAWN)
         ceiling = sharpen.ceiling(self._fine[:, :1], self._laws.shift)
-        fields = sharpen.draw(pieces, self._floor_dbz, ceiling, history.cell_km)
+        fields = sharpen.draw(pieces, sharpen.floor(history.newest), ceiling, history.cell_km)
         super().__init__(history, self._paint(pieces, fields, NO_ECHO))
 
     @torch.inference_mode()

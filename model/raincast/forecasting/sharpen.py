@@ -13,17 +13,27 @@ from torch import Tensor
 from raincast.forecasting.pixels import Piece
 from raincast.motion.fields import blur, dilate, places, pool, resize, sample_each
 from raincast.networks.law import Law
-from raincast.networks.scene import DBZ_UNIT, PATCH
+from raincast.networks.scene import DBZ_UNIT, FLOOR_DBZ, HIGHEST_FLOOR_DBZ, PATCH, TOP_DBZ
 from raincast.scans import NO_ECHO
 
-LEVEL_DB, LEVELS = 6.0, 10
+LEVEL_DB, LEVELS = 6.0, 10  # the intensities whose areas are set; values between are interpolated
 LOWEST_LOGIT, BIN, BINS = -7.0, 0.5, 22  # the histogram of chances
 BLOCK = 4  # patches along the squares that share a histogram
+
+# Chosen on the validation storms.
 REGION_KM = 200.0  # Gaussian sigma
-HEDGE = 0.3  # the share of extra area where the rain's place is wholly in doubt; a miss costs more
-LEAST = -4.0  # the logit below which nothing is drawn
-GAIN, POWER, RULED = 0.6, 0.65, 0.5
-GROWTH_DB = 1.0  # per step, above the strongest echo nearby
+HEDGE = 0.3  # the share of extra area where the rain's place is wholly in doubt
+GAIN, POWER = 0.6, 0.65  # the chance worth drawing is GAIN * confidence ** POWER
+LEAST_CUT = -4.0  # the logit below which nothing is drawn
+FRINGE = 0.08  # the weakest share of the echoes, which is not drawn
+GROWTH_DB, GROWN_DBZ = 1.5, 52.0  # the ceiling rises so much per step, and no further than that
+BEND_DB = 2.0
+
+
+def floor(dbz: Tensor) -> float:
+    """The least dBZ that is drawn, from the newest scan. Below it, the law would give a halo of drizzle."""
+    counts = torch.histc(dbz.nan_to_num(0), 2 * int(TOP_DBZ - FLOOR_DBZ), FLOOR_DBZ, TOP_DBZ).cumsum(0)
+    return min(FLOOR_DBZ + (counts < FRINGE * counts[-1]).sum().item() / 2, HIGHEST_FLOOR_DBZ)
 
 
 def ceiling(scan: Tensor, shift: Tensor) -> Tensor:
@@ -33,11 +43,12 @@ def ceiling(scan: Tensor, shift: Tensor) -> Tensor:
     nearby = dilate(scan.unflatten(2, (-1, side)).amax(3).unflatten(3, (-1, side)).amax(4), 3)
     strongest = sample_each(nearby, places(shift[None]))[0, :, 0].maximum(nearby[0])
     steps = torch.arange(1, len(shift) + 1, device=scan.device)[:, None, None]
-    return strongest * DBZ_UNIT + GROWTH_DB * steps
+    strongest *= DBZ_UNIT
+    return strongest.maximum((strongest + GROWTH_DB * steps).clamp(max=GROWN_DBZ))
 
 
 def draw(pieces: Sequence[Piece], floor_dbz: float, ceiling_dbz: Tensor, cell_km: float) -> Iterator[Tensor]:
-    """The dBZ of each piece, between the radar's detection floor and the `ceiling`."""
+    """The dBZ of each piece, between the `floor` and the `ceiling`."""
     levels = torch.arange(LEVELS, device=ceiling_dbz.device)[:, None, None]
     levels = (floor_dbz + LEVEL_DB * levels) / DBZ_UNIT
     _, rows, cols = ceiling_dbz.shape
@@ -48,8 +59,11 @@ def draw(pieces: Sequence[Piece], floor_dbz: float, ceiling_dbz: Tensor, cell_km
         margins = piece.law.logit(levels).sub_(cuts.index_select(1, patch)[:, None])
         above = margins[:-1].relu()
         climbed = above.div_(margins[1:].clamp_(max=-1e-6).neg_().add_(above)).sum(0)
-        dbz = (floor_dbz + LEVEL_DB * climbed).minimum(ceiling_dbz.take(patch))
-        yield F.threshold(dbz, floor_dbz, NO_ECHO)
+        # Values near the ceiling are bent under it, so that peaks are not cut flat.
+        dbz = climbed.mul_(LEVEL_DB).add_(floor_dbz)
+        over = (dbz - (ceiling_dbz.take(patch) - BEND_DB)).relu_()
+        dbz -= over.square() / (over + BEND_DB)
+        yield F.threshold(dbz, floor_dbz + 0.01, NO_ECHO)
 
 
 def _histograms(pieces: Sequence[Piece], levels: Tensor, patches: Sequence[int]) -> Tensor:
@@ -66,7 +80,7 @@ def _histograms(pieces: Sequence[Piece], levels: Tensor, patches: Sequence[int])
 
 
 def _cuts(histograms: Tensor, sigma: float) -> Tensor:
-    """(level, step, y, x): the logit above which the pixels add up to the wanted area."""
+    """(level, step, y, x): the logit above which a pixel is drawn."""
     counts = blur(histograms[:, :, 1:], sigma)  # the first bin holds all that is hopeless
     logits = LOWEST_LOGIT + BIN * (torch.arange(1, BINS, device=counts.device)[:, None, None] + 0.5)
     expected = counts * logits.sigmoid()
@@ -77,5 +91,6 @@ def _cuts(histograms: Tensor, sigma: float) -> Tensor:
     surplus = counts.flip(2).cumsum(2).flip(2) - wanted
     left_out = ((surplus + 1e-9) / (counts + 1e-9)).clamp(0, 1).sum(2)
     matched = LOWEST_LOGIT + BIN * (1 + left_out)
-    ruled = (GAIN * confidence[:, :, 0] ** POWER).clamp(min=1e-3).logit()
-    return matched.lerp(ruled, RULED).clamp(LEAST, 0)
+    # Matching holds the bias steady; a cut that follows the confidence spends area where it scores best.
+    worthwhile = (GAIN * confidence[:, :, 0] ** POWER).logit(1e-3)
+    return ((matched + worthwhile) / 2).clamp(LEAST_CUT, 0)

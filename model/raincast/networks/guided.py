@@ -19,6 +19,7 @@ from raincast.networks.law import CellLaws
 from raincast.networks.predrnn import PredRNN, Rollout, to_patches
 from raincast.networks.scene import BANDS, DRIFTS, FIXED, PATCH, REGIME, Scene
 
+RECURRENT_SCANS = 6
 FACTS, CLOCK, LEARNED = 4, 6, 6
 MIXED = BANDS + 11  # fields that the centre of the law is mixed from
 
@@ -106,7 +107,9 @@ class Guided(nn.Module):
 
     def remember(self, scene: Scene, scale: Tensor, leads: int, shown: Tensor | None = None) -> Memory:
         """Encode a scene. `scale` is (n, 2): minutes per step and km per cell. See PredRNN for `shown`."""
-        oldest, flow = scene.ages[0], pool(scene.flow, 2)
+        # The encoder sees every scan. Once trained, the core gains nothing from stepping through the oldest.
+        ages = [age for age in scene.ages if self.training or age < RECURRENT_SCANS]
+        oldest, flow = ages[0], pool(scene.flow, 2)
         logs = (scale / scale.new_tensor([6, 5])).log().clamp(-1.3, 1.5)
         history = scale.new_tensor([len(scene.ages) / 5 - 1, math.log(scene.ages[-2])])
         facts = torch.cat([logs, history.expand_as(logs)], 1)[..., None, None]
@@ -121,8 +124,8 @@ class Guided(nn.Module):
         halves = F.silu(self.spread_halves(halves + resize(patches, halves.shape[2:])))
         cells = F.silu(cells + resize(self.spread_cells(halves), cells.shape[2:]))
 
-        changes = to_patches(3 * scene.changes, PATCH).to(patches.dtype).unbind(1)
-        frames = {oldest - age: _packed(change) for age, change in zip(scene.ages, changes, strict=True)}
+        changes = to_patches(3 * scene.changes[:, -len(ages) :], PATCH).to(patches.dtype).unbind(1)
+        frames = {oldest - age: _packed(change) for age, change in zip(ages, changes, strict=True)}
         drive, ticks = self.drive(F.silu(patches)), self.core_clock(clock)[..., None, None].unbind(1)
         rollout = self.core(frames, oldest + leads, shown, lambda step: drive + ticks[step])
         states = torch.stack(rollout.hidden[oldest:], 1)
