@@ -1,10 +1,12 @@
 """Settings of a process, read from RAINCAST_* environment variables."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+Words = Annotated[list[str], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())]
 
 
 class Settings(BaseSettings):
@@ -17,6 +19,9 @@ class Settings(BaseSettings):
     max_regions: int = Field(1000, ge=1)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     lease_seconds: float = Field(12, ge=1)
+    cors_origins: Words = Field([], validate_default=False)
+    basemap_url: str | None = Field(None, pattern=r"^(https?:/)?/.*\{z\}")
+    basemap_attribution: str = ""
 
     @property
     def redis_socket(self) -> Path:

@@ -150,10 +150,20 @@ class RegionClient:
         return status
 
     def get(self, route, headers=None, **params):
-        return self.http.get(f"{self.path}/{route}", params=params, headers=headers)
+        return self.http.get(f"{self.path}/{route}", params=params or None, headers=headers)
 
     def json(self, route, **params):
         return self.get(route, **params).raise_for_status().json()
+
+    def frames(self):
+        """Without the region's name, to compare with another's."""
+        return self.get("frames").text.replace(self.path, "")
+
+    def query(self, route, body, **params):
+        return self.http.post(f"{self.path}/{route}", json=body, params=params)
+
+    def image(self, url):
+        return Image.open(io.BytesIO(self.http.get(url).raise_for_status().content))
 
     def dataset(self, route="forecast.nc", **params):
         file = netCDF4.Dataset("memory", memory=self.get(route, **params).raise_for_status().content)

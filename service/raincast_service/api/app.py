@@ -5,26 +5,49 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
 
-from raincast_service.api import downloads, forecast, frames, health, point, problems, regions, scores
+from raincast_service.api import (
+    area,
+    downloads,
+    events,
+    forecast,
+    frames,
+    health,
+    layers,
+    page,
+    point,
+    problems,
+    regions,
+    scores,
+)
+from raincast_service.api.changes import Changes
 from raincast_service.api.common import Services
 from raincast_service.api.lane import Lane
 from raincast_service.api.views import Views
 from raincast_service.ingest import Decoder
+from raincast_service.settings import Settings
 from raincast_service.store.regions import Store
 
 MAX_UPLOADS = 64
 MAX_DOWNLOADS = 16
 
 
-def create_app(store: Store) -> FastAPI:
+def create_app(store: Store, settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        views = Views(store)
         # Downloads have a process of their own, so that a slow one never holds up a scan.
-        async with Decoder() as reader, Decoder(1, deadline_seconds=900) as writer:
+        async with (
+            Decoder() as reader,
+            Decoder(1, deadline_seconds=900) as writer,
+            Changes(store, views) as changes,
+        ):
             app.state.services = Services(
+                settings,
                 store,
-                Views(store),
+                views,
+                changes,
                 uploads=Lane("uploads", reader, MAX_UPLOADS),
                 downloads=Lane("downloads", writer, MAX_DOWNLOADS),
             )
@@ -35,13 +58,23 @@ def create_app(store: Store) -> FastAPI:
         title="raincast",
         version=version("raincast"),
         summary="Radar scans in; rainfall forecasts and their live scores out.",
-        description="The examples use the region `demo`, which `raincast demo --keep` creates.",
+        description="The examples use the region `demo`, which `raincast demo` creates.",
         lifespan=lifespan,
+        docs_url=None,  # the page module serves it, with no CDN
         redoc_url=None,
         responses={"default": {"description": "A problem document that names the cause.", **refusal}},
     )
     # Routes are tried in order, so the polled ones come first.
-    for module in (forecast, point, scores, frames, downloads, regions, health):
+    for module in (forecast, point, layers, scores, events, area, frames, downloads, regions, health, page):
         app.include_router(module.router)
+    app.mount("/static", page.files)
     problems.install(app)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["If-None-Match", "Last-Event-ID"],
+            expose_headers=["ETag", "Retry-After"],
+        )
     return app

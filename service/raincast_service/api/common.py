@@ -1,20 +1,29 @@
 """What the routes share: the process's services, and the types of their replies."""
 
+import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Any
 
 from cachetools import LRUCache
 from fastapi import Path, Request, Response
-from pydantic import AfterValidator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
+from raincast_service.api.changes import Changes
 from raincast_service.api.lane import Lane
 from raincast_service.api.views import Views
 from raincast_service.errors import RaincastError
+from raincast_service.settings import Settings
+from raincast_service.store.records import fingerprint
 from raincast_service.store.regions import Store
 from raincast_service.store.settings import REGION_NAME
+
+JSON = "application/json"
+REPLY_BYTES = 128 * 2**20
 
 RegionName = Annotated[
     str,
@@ -30,6 +39,11 @@ Figure = Annotated[
     float | None, AfterValidator(lambda x: None if x is None or math.isnan(x) else float(f"{x:.5g}"))
 ]
 
+# By itself pydantic would take 202406011200 for a count of milliseconds.
+Moment = Annotated[
+    AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC)), BeforeValidator(datetime.fromisoformat)
+]
+
 
 class BadRequest(RaincastError):
     """A request asks for something that makes no sense for this region."""
@@ -37,11 +51,17 @@ class BadRequest(RaincastError):
 
 @dataclass
 class Services:
+    settings: Settings
     store: Store
     views: Views
+    changes: Changes
     uploads: Lane
     downloads: Lane
-    scores: LRUCache[str, str] = field(default_factory=lambda: LRUCache(64 * 2**20, len))  # replies by ETag
+    # For work on whole grids. Its memory grows with the grid, so little of it runs at once.
+    heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    replies: LRUCache[tuple, bytes] = field(
+        default_factory=lambda: LRUCache(REPLY_BYTES, lambda body: len(body) + 500)
+    )
 
 
 def services(request: Request) -> Services:
@@ -53,17 +73,54 @@ def utc(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
+@lru_cache(maxsize=4096)
+def iso(seconds: int) -> str:
+    return f"{utc(seconds):%FT%TZ}"
+
+
 def age(seconds: int) -> int:
     return round(time.time() - seconds)
 
 
-def not_modified(request: Request, etag: str) -> Response | None:
+def not_modified(request: Request, etag: str, *, forever: bool = False) -> Response | None:
     """A 304 if the caller has the version that `etag` names."""
     held = request.headers.get("if-none-match", "")
     if held == "*" or etag.removeprefix("W/") in held:
-        return Response(status_code=304, headers=revalidate(etag))
+        return Response(status_code=304, headers=caching(etag, forever=forever))
     return None
 
 
-def revalidate(etag: str) -> dict[str, str]:
-    return {"ETag": etag, "Cache-Control": "no-cache"}
+def caching(etag: str, *, forever: bool = False) -> dict[str, str]:
+    return {"ETag": etag, "Cache-Control": "max-age=31536000, immutable" if forever else "no-cache"}
+
+
+def tagged(request: Request, reply: BaseModel, ignoring: Any = None) -> Response:
+    """A reply that is cheap to make. The fields in `ignoring` only count the clock, and change no ETag."""
+    etag = f'W/"{fingerprint(reply.model_dump_json(exclude=ignoring))}"'
+    return not_modified(request, etag) or Response(reply.model_dump_json(), 200, caching(etag), JSON)
+
+
+async def cached(
+    request: Request,
+    version: str,
+    build: Callable[[], Awaitable[bytes]],
+    media_type: str = JSON,
+    *,
+    forever: bool = False,
+) -> Response:
+    """A reply that is built once for each URL and `version`, which must name all that it depends on."""
+    etag = f'W/"{version}"'
+    if unchanged := not_modified(request, etag, forever=forever):
+        return unchanged
+    replies = services(request).replies
+    which = version, request.scope["path"], hash(request.scope["query_string"])
+    if (body := replies.get(which)) is None:
+        body = await build()
+        if len(body) < REPLY_BYTES / 8:
+            replies[which] = body
+    return Response(body, 200, caching(etag, forever=forever), media_type)
+
+
+def replies_with(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """For a route's `responses`."""
+    return {200: {"content": {media_type: {} for media_type in media_types}}}

@@ -2,15 +2,23 @@
 
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
 from raincast_service.api import export
-from raincast_service.api.common import BadRequest, RegionName, not_modified, revalidate, services
-from raincast_service.api.forecast import newest_forecast
+from raincast_service.api.common import (
+    BadRequest,
+    Moment,
+    RegionName,
+    caching,
+    not_modified,
+    replies_with,
+    services,
+)
+from raincast_service.api.forecast import held_forecast, newest_forecast
 from raincast_service.api.views import View
 from raincast_service.ingest import Grid
 from raincast_service.products.netcdf import VARIABLES
@@ -20,7 +28,7 @@ from raincast_service.store.records import Issue, fingerprint
 router = APIRouter()
 
 NETCDF = "application/x-netcdf"
-A_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {NETCDF: {}}}}
+A_FILE = replies_with(NETCDF)
 
 Commas = BeforeValidator(lambda values: [part for value in values for part in value.split(",")])
 Degrees = Annotated[float, Field(ge=-180, le=360, allow_inf_nan=False)]
@@ -30,13 +38,13 @@ class DownloadParams(BaseModel):
     variables: Annotated[list[str], Commas] = Field([], description=f"Some of {','.join(VARIABLES)}.")
     leads: Annotated[list[int], Commas] = Field([], description="Lead numbers from 1, as in 1,5,10.")
     bbox: Annotated[list[Degrees], Commas] = Field([], description="West,south,east,north in degrees.")
+    issued_at: Moment | None = Field(None, description="An earlier forecast's. Default: the newest.")
 
-    def names(self) -> list[str]:
-        if not set(self.variables) <= set(VARIABLES):
-            raise BadRequest(
-                f"variables: got {','.join(self.variables)!r}; choose from {','.join(VARIABLES)}"
-            )
-        return self.variables or list(VARIABLES)
+    def names(self, issue: Issue) -> list[str]:
+        held = [name for name in VARIABLES if name != "accumulation" or name in issue.variables]
+        if not set(self.variables) <= set(held):
+            raise BadRequest(f"variables: got {','.join(self.variables)!r}; choose from {','.join(held)}")
+        return self.variables or held
 
     def positions(self, issue: Issue) -> list[int]:
         every = range(len(issue.leads))
@@ -79,15 +87,15 @@ async def get_forecast_file(
     shared = services(request)
 
     async def read(view: View) -> Response:
-        issue = newest_forecast(view.region)
-        etag = f'W/"{fingerprint(issue.id, params)}"'
+        issue = (
+            held_forecast(view.region, params.issued_at) if params.issued_at else newest_forecast(view.region)
+        )
+        etag = f'W/"{fingerprint(issue.id, issue.variables, params)}"'
         if unchanged := not_modified(request, etag):
             return unchanged
-        cut = export.Cut(params.names(), params.positions(issue), params.window(view.region.grid))
+        cut = export.Cut(params.names(issue), params.positions(issue), params.window(view.region.grid))
         path = await export.forecast_file(shared, folder, view.region, issue, cut)
-        return FileResponse(
-            path, headers=revalidate(etag), media_type=NETCDF, filename=f"{region}-forecast.nc"
-        )
+        return FileResponse(path, headers=caching(etag), media_type=NETCDF, filename=f"{region}-forecast.nc")
 
     return await shared.views.read(region, read)
 
@@ -98,7 +106,10 @@ async def get_frames_file(request: Request, region: RegionName, folder: Scratch)
     shared = services(request)
 
     async def read(view: View) -> Response:
+        etag = f'W/"{fingerprint(view.region.buffer, view.region.basis, view.region.grid)}"'
+        if unchanged := not_modified(request, etag):
+            return unchanged
         path = await export.frames_file(shared, folder, view.region)
-        return FileResponse(path, media_type=NETCDF, filename=f"{region}-frames.nc")
+        return FileResponse(path, headers=caching(etag), media_type=NETCDF, filename=f"{region}-frames.nc")
 
     return await shared.views.read(region, read)

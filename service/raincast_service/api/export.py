@@ -33,7 +33,7 @@ async def forecast_file(shared: Services, folder: Path, region: Region, issue: I
         "probability": len(issue.basis.thresholds_mm_h) if "probability" in cut.variables else 0,
     }
     for variable, count in wanted.items():
-        for number in (index * len(issue.leads) + lead for index in range(count) for lead in cut.leads):
+        for number in (issue.chance_layer(index, lead) for index in range(count) for lead in cut.leads):
             layer = await shared.store.layer(region, issue, variable, number, cut.window)
             _park(folder, f"{variable}-{number}", layer)
     return await shared.downloads.decoder.run(_write_forecast, folder, region.grid, issue, cut)
@@ -57,7 +57,7 @@ def _write_forecast(folder: Path, grid: Grid, issue: Issue, cut: Cut) -> Path:
     thresholds = issue.basis.thresholds_mm_h
 
     def chance(lead: int, mm_h: float) -> Field:
-        return _field(folder, f"probability-{thresholds.index(mm_h) * len(issue.leads) + lead}")
+        return _field(folder, f"probability-{issue.chance_layer(thresholds.index(mm_h), lead)}")
 
     leads = (
         netcdf.Lead(

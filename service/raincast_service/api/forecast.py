@@ -1,11 +1,25 @@
-"""The newest forecast in brief. This is the route that dashboards poll."""
+"""Forecasts in brief. The newest is the route that dashboards poll."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from raincast_service.api.common import Figure, RegionName, age, not_modified, revalidate, services, utc
+from raincast_service.api.common import (
+    JSON,
+    Figure,
+    Moment,
+    RegionName,
+    age,
+    caching,
+    iso,
+    not_modified,
+    services,
+    tagged,
+    utc,
+)
+from raincast_service.api.sheets import Links, lead_links
 from raincast_service.store.records import Issue
 from raincast_service.store.region import NotFound, Region
 from raincast_service.store.settings import Relation
@@ -15,13 +29,17 @@ router = APIRouter(tags=["forecasts"])
 STALE_STEPS = 3
 
 
-class Lead(BaseModel):
+class Lead(Links):
+    """Its own links are those of the rain rate."""
+
     valid_time: datetime
     lead_minutes: float
     max_mm_h: Figure
     mean_mm_h: Figure
     wet_share: Figure = Field(description="Of the known pixels, those at the lowest threshold or above.")
     unknown_share: Figure = Field(description="Of all pixels, those too far from radar coverage to forecast.")
+    accumulation: Links | None = Field(description="Held for the newest three forecasts.")
+    probability: list[Links] = Field(description="For each of `thresholds_mm_h`.")
 
 
 class ForecastResponse(BaseModel):
@@ -41,6 +59,18 @@ class ForecastResponse(BaseModel):
     links: dict[str, str]
 
 
+class Held(BaseModel):
+    id: str
+    issued_at: datetime
+    made_at: datetime
+    model: str
+    url: str
+
+
+class HeldList(BaseModel):
+    forecasts: list[Held]
+
+
 def newest_forecast(region: Region) -> Issue:
     if region.forecast:
         return region.forecast
@@ -49,20 +79,29 @@ def newest_forecast(region: Region) -> Issue:
     raise NotFound(f"region {region.name!r} has no forecast yet: {cause}")
 
 
-def is_stale(region: Region, issue: Issue) -> bool:
-    return not region.settings.replay and age(issue.time) > STALE_STEPS * issue.step
+def held_forecast(region: Region, issued_at: datetime) -> Issue:
+    for issue in region.forecasts:
+        if issue.time == issued_at.timestamp():
+            return issue
+    raise NotFound(
+        f"region {region.name!r} holds no forecast issued at {issued_at.isoformat()}; "
+        f"/v1/regions/{region.name}/forecasts lists those that it does"
+    )
 
 
-def forecast_reply(region: Region) -> tuple[str, bytes]:
-    """The ETag and the body."""
-    issue = newest_forecast(region)
-    reply = ForecastResponse(
+def is_stale(region: Region, time: int, step: int) -> bool:
+    return not region.settings.replay and age(time) > STALE_STEPS * step
+
+
+def describe(region: Region, issue: Issue) -> ForecastResponse:
+    path = f"/v1/regions/{region.name}"
+    return ForecastResponse(
         id=issue.id,
         region=region.name,
         issued_at=utc(issue.time),
         made_at=utc(issue.made_at),
         age_seconds=age(issue.time),
-        stale=is_stale(region, issue),
+        stale=is_stale(region, issue.time, issue.step),
         replay=region.settings.replay,
         model=issue.model,
         frames_used=issue.frames_used,
@@ -70,16 +109,29 @@ def forecast_reply(region: Region) -> tuple[str, bytes]:
         zr=issue.basis.relation,
         thresholds_mm_h=issue.basis.thresholds_mm_h,
         leads=[
-            Lead(valid_time=utc(valid), lead_minutes=(valid - issue.time) / 60, **lead.model_dump())
-            for valid, lead in zip(issue.valid_times, issue.leads, strict=True)
+            Lead(
+                valid_time=utc(valid),
+                lead_minutes=(valid - issue.time) / 60,
+                **summary.model_dump(),
+                **lead_links(region, issue, lead),
+            )
+            for lead, (valid, summary) in enumerate(zip(issue.valid_times, issue.leads, strict=True), 1)
         ],
         links={
-            name: f"/v1/regions/{region.name}/{route}"
-            for name, route in [("netcdf", "forecast.nc"), ("point", "point"), ("scores", "scores")]
+            "self": f"{path}/forecasts/{iso(issue.time)}",
+            "netcdf": f"{path}/forecast.nc?issued_at={iso(issue.time)}",
+            "loop": f"{path}/loop.gif",
+            "legend": "/v1/legend",
+            **{name: f"{path}/{name}" for name in ("point", "scores", "events")},
         },
     )
+
+
+def forecast_reply(region: Region) -> tuple[str, bytes]:
+    """The ETag and the body."""
+    reply = describe(region, newest_forecast(region))
     state = "replay" if reply.replay else "stale" if reply.stale else "fresh"
-    return f'W/"{issue.id}-{state}"', reply.model_dump_json().encode()
+    return f'W/"{reply.id}-{state}"', reply.model_dump_json().encode()
 
 
 @router.get(
@@ -90,6 +142,31 @@ def forecast_reply(region: Region) -> tuple[str, bytes]:
 async def get_forecast(request: Request, region: RegionName) -> Response:
     """The newest forecast, with a summary of each lead. Poll it with If-None-Match."""
     etag, body = (await services(request).views.get(region)).once(forecast_reply)
-    return not_modified(request, etag) or Response(
-        body, headers=revalidate(etag), media_type="application/json"
-    )
+    return not_modified(request, etag) or Response(body, 200, caching(etag), JSON)
+
+
+@router.get("/v1/regions/{region}/forecasts", response_model=HeldList)
+async def list_forecasts(request: Request, region: RegionName) -> Response:
+    """The forecasts that are still held, oldest first."""
+    held = [
+        Held(
+            id=issue.id,
+            issued_at=utc(issue.time),
+            made_at=utc(issue.made_at),
+            model=issue.model,
+            url=f"/v1/regions/{region}/forecasts/{iso(issue.time)}",
+        )
+        for issue in (await services(request).views.get(region)).region.forecasts
+    ]
+    return tagged(request, HeldList(forecasts=held))
+
+
+@router.get("/v1/regions/{region}/forecasts/{issued_at}", response_model=ForecastResponse)
+async def get_held_forecast(
+    request: Request,
+    region: RegionName,
+    issued_at: Annotated[Moment, Path(description="ISO 8601 with a zone.")],
+) -> Response:
+    """One of the forecasts that are still held, by its issue time."""
+    state = (await services(request).views.get(region)).region
+    return tagged(request, describe(state, held_forecast(state, issued_at)), ignoring={"age_seconds"})

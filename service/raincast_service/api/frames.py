@@ -2,16 +2,18 @@
 
 import asyncio
 import shutil
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from raincast_service.api.common import BadRequest, Figure, RegionName, services, utc
+from raincast_service.api.common import BadRequest, Figure, Moment, RegionName, services, tagged, utc
+from raincast_service.api.sheets import Links, scan_links
 from raincast_service.ingest import Grid
+from raincast_service.products import footprint
 from raincast_service.store.cadence import same_scan
 from raincast_service.store.intake import take_in
 from raincast_service.store.region import NotFound, Region
@@ -29,18 +31,13 @@ FILE_BODY = {
     },
 }
 
-# By itself pydantic would take 202406011200 for a count of milliseconds.
-ScanTime = Annotated[
-    AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC)), BeforeValidator(datetime.fromisoformat)
-]
-
 
 class Receipt(BaseModel):
     accepted: list[datetime]
     too_old: list[datetime] = Field(description="Older than the ten scans in the buffer.")
 
 
-class FrameInfo(BaseModel):
+class FrameInfo(Links):
     time: datetime
     max_mm_h: Figure
     unobserved_pixels: int
@@ -49,6 +46,8 @@ class FrameInfo(BaseModel):
 
 class FramesResponse(BaseModel):
     grid: Grid | None
+    bounds: footprint.Bounds | None = Field(description="West, south, east and north, in degrees.")
+    outline: list[tuple[float, float]] | None = Field(description="The grid's edge, as longitude, latitude.")
     step_seconds: int | None
     frames: list[FrameInfo]
 
@@ -73,7 +72,7 @@ async def post_frames(
     request: Request,
     region: RegionName,
     time: Annotated[
-        ScanTime | None, Query(description="ISO 8601 with a zone, for a file that has no time.")
+        Moment | None, Query(description="ISO 8601 with a zone, for a file that has no time.")
     ] = None,
 ) -> Receipt:
     """Add the scans of one file: CF NetCDF, ODIM HDF5, PNG or GeoTIFF. The first one creates the region.
@@ -103,23 +102,31 @@ async def post_frames(
     )
 
 
-@router.get("/v1/regions/{region}/frames")
-async def get_frames(request: Request, region: RegionName) -> FramesResponse:
-    """The last ten scans, oldest first, and their grid."""
-    state = (await services(request).views.get(region)).region
-    zr = state.basis.zr
+def frames_reply(region: Region) -> FramesResponse:
+    zr, grid = region.basis.zr, region.feed.grid if region.feed else None
     frames = [
         FrameInfo(
             time=utc(frame.time),
             max_mm_h=None if frame.max_dbz is None else float(zr.rain_rate(frame.max_dbz)),
             unobserved_pixels=frame.unobserved_pixels,
             missing=frame.missing,
+            **scan_links(region, frame).model_dump(),
         )
-        for frame in state.buffer
+        for frame in region.buffer
     ]
     return FramesResponse(
-        grid=state.feed.grid if state.feed else None, step_seconds=state.step, frames=frames
+        grid=grid,
+        bounds=footprint.bounds(grid) if grid and grid.georeferenced else None,
+        outline=footprint.outline(grid) if grid and grid.georeferenced else None,
+        step_seconds=region.step,
+        frames=frames,
     )
+
+
+@router.get("/v1/regions/{region}/frames", response_model=FramesResponse)
+async def get_frames(request: Request, region: RegionName) -> Response:
+    """The last ten scans, oldest first, with their pictures and their grid."""
+    return tagged(request, (await services(request).views.get(region)).once(frames_reply))
 
 
 @router.delete("/v1/regions/{region}/frames", status_code=204)

@@ -1,129 +1,273 @@
-"""Observed and forecast rain at one place."""
+"""Observed and forecast rain at places.
 
-from datetime import datetime
-from typing import Annotated
+Replies are typed dictionaries and not models, because checking a hundred numbers would cost more than
+finding them. NaN in them is written as null.
+"""
 
-import numpy as np
-from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel, Field
+import asyncio
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NotRequired, Self
 
-from raincast_service.api.common import BadRequest, Figure, RegionName, services, utc
-from raincast_service.api.forecast import is_stale
-from raincast_service.api.views import View, Views
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from raincast_service.api.common import BadRequest, RegionName, cached, iso, replies_with, services
+from raincast_service.api.pixels import Figures, Pixel, read_pixels
+from raincast_service.api.series import MEDIA_TYPES, Format, Timeline, as_csv, timeline
+from raincast_service.api.views import View
 from raincast_service.ingest import Grid
-from raincast_service.store import cadence, tiles
-from raincast_service.store.records import PACKINGS, Issue, Variable
-from raincast_service.store.region import Region
+from raincast_service.products.picture import PALETTE
 
 router = APIRouter(tags=["forecasts"])
 
+MAX_POINTS = 1000
+WET_MM_H = min(PALETTE)  # so that it rains where the map has colour
 
-Latitude = Annotated[float | None, Query(ge=-90, le=90, allow_inf_nan=False)]
-Longitude = Annotated[float | None, Query(ge=-180, le=360, allow_inf_nan=False)]
-Index = Annotated[
-    int | None,
-    Query(ge=0, description="From 0 in the north-west corner.", openapi_examples={"a pixel": {"value": 40}}),
-]
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Number = Annotated[float | None, Field(description="0 is dry. Null is not known.")]
 
 
-def pixel(
-    grid: Grid, lat: float | None, lon: float | None, row: int | None, col: int | None
-) -> tuple[int, int]:
-    match lat, lon, row, col:
-        case float(lat), float(lon), None, None:
+class Place(BaseModel):
+    """Either `lat` and `lon`, or `row` and `col` from 0 in the north-west corner."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    lat: float | None = Field(None, ge=-90, le=90)
+    lon: float | None = Field(None, ge=-180, le=360)
+    row: int | None = Field(None, ge=0, lt=2**31)
+    col: int | None = Field(None, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _is_one_pair(self) -> Self:
+        given = [value is not None for value in (self.lat, self.lon, self.row, self.col)]
+        if given not in ([True, True, False, False], [False, False, True, True]):
+            raise ValueError("give either lat and lon, or row and col")
+        return self
+
+    def pixel(self, grid: Grid) -> Pixel | None:
+        """None outside the region."""
+        if self.lat is not None and self.lon is not None:
             if not grid.georeferenced:
                 raise BadRequest("the region's scans have no place on the map: give row and col")
-            if (found := grid.locate(lat, lon)) is None:
-                raise BadRequest(f"lat {lat}, lon {lon} is outside the region, which is {grid.describe()}")
-            return found
-        case None, None, int(row), int(col):
-            if row >= grid.shape[0] or col >= grid.shape[1]:
-                raise BadRequest(
-                    f"row {row}, col {col} is outside the region, which has rows 0 to "
-                    f"{grid.shape[0] - 1} and cols 0 to {grid.shape[1] - 1}"
-                )
-            return row, col
-    raise BadRequest("give either lat and lon, or row and col")
+            return grid.locate(self.lat, self.lon)
+        row, col = self.row or 0, self.col or 0
+        return (row, col) if row < grid.shape[0] and col < grid.shape[1] else None
+
+    def outside(self, grid: Grid) -> str:
+        if self.lat is not None:
+            return f"lat {self.lat}, lon {self.lon} is outside the region, which is {grid.describe()}"
+        return (
+            f"row {self.row}, col {self.col} is outside the region, which has rows 0 to "
+            f"{grid.shape[0] - 1} and cols 0 to {grid.shape[1] - 1}"
+        )
 
 
-class Observed(BaseModel):
-    time: datetime
-    mm_h: Figure = Field(description="0 is dry. Null is not known.")
+Wet = Annotated[float, Field(gt=0, le=1000, description="The least rate that counts as rain.")]
 
 
-class Expected(Observed):
+class PointParams(Place):
+    row: int | None = Query(None, ge=0, lt=2**31, openapi_examples={"a pixel": {"value": 40}})
+    col: int | None = Query(None, ge=0, lt=2**31, openapi_examples={"a pixel": {"value": 60}})
+    wet_mm_h: Wet = WET_MM_H
+    format: Format = "json"
+
+
+class NamedPlace(Place):
+    id: Annotated[str, Field(max_length=200)] | int | None = Field(None, description="Comes back as sent.")
+
+
+class PointsBody(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"points": [{"id": "a", "lat": 52, "lon": 5}]}]}
+    )
+
+    points: list[NamedPlace] = Field(min_length=1, max_length=MAX_POINTS, fail_fast=True)
+    wet_mm_h: Wet = WET_MM_H
+
+
+class Observed(TypedDict):
+    time: Time
+    mm_h: Number
+
+
+class Turn(Observed):
     lead_minutes: float
-    accumulation_mm: Figure = Field(description="Expected depth since `issued_at`.")
-    probability: list[Figure] = Field(description="Chance of reaching each of `thresholds_mm_h`.")
 
 
-class PointResponse(BaseModel):
-    row: int
-    col: int
-    issued_at: datetime | None
-    stale: bool | None
-    thresholds_mm_h: tuple[float, ...]
+class Expected(Turn):
+    p10_mm_h: Number
+    p90_mm_h: Number
+    accumulation_mm: Annotated[float | None, Field(description="Expected depth since `issued_at`.")]
+    probability: Annotated[list[float | None], Field(description="Of reaching each of `thresholds_mm_h`.")]
+
+
+class Point(TypedDict):
+    id: NotRequired[str | int | None]
+    row: int | None
+    col: int | None
+    now: Annotated[Literal["rain", "dry", "unobserved", "outside"], Field(description="In the newest scan.")]
+    starts: Annotated[Turn | None, Field(description="The first wet lead, unless it is raining now.")]
+    stops: Annotated[Turn | None, Field(description="The first dry lead after rain.")]
+    resumes: Annotated[Turn | None, Field(description="The first wet lead after `stops`.")]
+    peak: Annotated[Turn | None, Field(description="The wettest lead, if any is wet.")]
+    known_until: Annotated[Time | None, Field(description="The last lead before one that is not known.")]
     observed: list[Observed]
     forecast: list[Expected]
 
 
-async def observed(views: Views, region: Region, row: int, col: int) -> list[Observed]:
-    dbz = [
-        np.nan if frame.missing else (await views.pixel(region, frame.stack, 1, tiles.EXACT, row, col))[0]
-        for frame in region.buffer
-    ]
-    rates = region.basis.zr.rain_rate(dbz).tolist()
-    return [
-        Observed(time=utc(frame.time), mm_h=mm_h) for frame, mm_h in zip(region.buffer, rates, strict=True)
-    ]
+class Heading(TypedDict):
+    issued_at: Time | None
+    stale: bool | None
+    thresholds_mm_h: tuple[float, ...]
 
 
-async def expected(views: Views, region: Region, issue: Issue, row: int, col: int) -> list[Expected]:
-    async def series(variable: Variable, per_lead: int = 1) -> np.ndarray:
-        layers = per_lead * len(issue.leads)
-        return await views.pixel(region, issue.stack(variable), layers, PACKINGS[variable], row, col)
-
-    thresholds = len(issue.basis.thresholds_mm_h)
-    rates = issue.basis.zr.rain_rate(await series("dbz")).tolist()
-    depths = (await series("accumulation")).tolist()
-    chances = (await series("probability", thresholds)).reshape(thresholds, -1).T.tolist()
-    observed_until = region.frames[-1].time + cadence.tolerance(issue.step)
-    return [
-        Expected(
-            time=utc(valid),
-            lead_minutes=(valid - issue.time) / 60,
-            mm_h=mm_h,
-            accumulation_mm=depth,
-            probability=chance,
-        )
-        for valid, mm_h, depth, chance in zip(issue.valid_times, rates, depths, chances, strict=True)
-        if valid > observed_until
-    ]
+class PointResponse(Point, Heading):
+    pass
 
 
-@router.get("/v1/regions/{region}/point")
+class PointsResponse(Heading):
+    points: list[Point]
+
+
+OUTSIDE = Point(
+    row=None,
+    col=None,
+    now="outside",
+    starts=None,
+    stops=None,
+    resumes=None,
+    peak=None,
+    known_until=None,
+    observed=[],
+    forecast=[],
+)
+
+
+def describe(line: Timeline, pixel: Pixel, rates: Figures, figures: Figures, wet_mm_h: float) -> Point:
+    seen, ahead = rates.tolist(), figures.tolist()
+    forecast: list[Expected] = []
+    raining = seen[-1] >= wet_mm_h
+    starts = stops = resumes = peak = known_until = None
+    unbroken, wettest = True, 0.0
+    if issue := line.issue:
+        times = issue.valid_times
+        for lead in line.leads:
+            mm_h, low, high, depth, *chances = ahead[lead]
+            turn: Turn = {
+                "time": iso(times[lead]),
+                "lead_minutes": (lead + 1) * issue.step / 60,
+                "mm_h": mm_h,
+            }
+            forecast.append(
+                {**turn, "p10_mm_h": low, "p90_mm_h": high, "accumulation_mm": depth, "probability": chances}
+            )
+            if unbroken := unbroken and not math.isnan(mm_h):
+                known_until = turn["time"]
+            if mm_h >= wet_mm_h:
+                starts = starts or (None if raining else turn)
+                resumes = resumes or (turn if stops else None)
+                if mm_h > wettest:
+                    peak, wettest = turn, mm_h
+            elif mm_h < wet_mm_h and (raining or starts):  # NaN is neither wet nor dry
+                stops = stops or turn
+    return Point(
+        row=pixel[0],
+        col=pixel[1],
+        now="rain" if raining else "unobserved" if math.isnan(seen[-1]) else "dry",
+        starts=starts,
+        stops=stops,
+        resumes=resumes,
+        peak=peak,
+        known_until=known_until,
+        observed=[
+            {"time": iso(frame.time), "mm_h": mm_h} for frame, mm_h in zip(line.frames, seen, strict=True)
+        ],
+        forecast=forecast,
+    )
+
+
+def heading(view: View) -> Heading:
+    line = view.once(timeline)
+    issued_at = iso(line.issue.time) if line.issue else None
+    return Heading(
+        issued_at=issued_at, stale=line.stale, thresholds_mm_h=view.region.settings.thresholds_mm_h
+    )
+
+
+def table(head: Heading, points: list[Point]) -> bytes:
+    chances = [f"probability_{mm_h:g}" for mm_h in head["thresholds_mm_h"]]
+
+    def rows(point: Point) -> Iterator[dict[str, Any]]:
+        if point["now"] == "outside":
+            yield {**point, "kind": "outside"}
+        for scan in point["observed"]:
+            yield {**point, **scan, "kind": "observed"}
+        for lead in point["forecast"]:
+            yield {
+                **point,
+                **head,
+                **lead,
+                **dict(zip(chances, lead["probability"], strict=True)),
+                "kind": "forecast",
+            }
+
+    figures = ["mm_h", "p10_mm_h", "p90_mm_h", "accumulation_mm", *chances]
+    columns = ["id", "row", "col", "kind", "time", "lead_minutes", *figures, "issued_at", "stale"]
+    return as_csv(columns, (row for point in points for row in rows(point)))
+
+
+@router.get("/v1/regions/{region}/point", response_model=PointResponse, responses=replies_with("text/csv"))
 async def get_point(
-    request: Request,
-    region: RegionName,
-    lat: Latitude = None,
-    lon: Longitude = None,
-    row: Index = None,
-    col: Index = None,
-) -> PointResponse:
+    request: Request, region: RegionName, params: Annotated[PointParams, Query()]
+) -> Response:
     """Rain in mm/h at `lat` and `lon`, or at `row` and `col`: the scans in the buffer, then the forecast."""
-    views = services(request).views
+    shared = services(request)
 
-    async def read(view: View) -> PointResponse:
-        state, issue = view.region, view.region.forecast
-        y, x = pixel(state.grid, lat, lon, row, col)
-        return PointResponse(
-            row=y,
-            col=x,
-            issued_at=utc(issue.time) if issue else None,
-            stale=is_stale(state, issue) if issue else None,
-            thresholds_mm_h=state.settings.thresholds_mm_h,
-            observed=await observed(views, state, y, x),
-            forecast=await expected(views, state, issue, y, x) if issue else [],
-        )
+    async def read(view: View) -> Response:
+        line = view.once(timeline)
 
-    return await views.read(region, read)
+        async def build() -> bytes:
+            if (pixel := params.pixel(view.region.grid)) is None:
+                raise BadRequest(params.outside(view.region.grid))
+            rates, figures = await read_pixels(shared, view, [pixel])
+            point = describe(line, pixel, rates[0], figures[0], params.wet_mm_h)
+            if params.format == "csv":
+                return table(heading(view), [point])
+            return to_json({**heading(view), **point}, inf_nan_mode="null")
+
+        return await cached(request, line.version, build, MEDIA_TYPES[params.format])
+
+    return await shared.views.read(region, read)
+
+
+@router.post("/v1/regions/{region}/points", response_model=PointsResponse, responses=replies_with("text/csv"))
+async def post_points(
+    request: Request, region: RegionName, body: PointsBody, format: Format = "json"
+) -> Response:
+    """Up to 1,000 points from one forecast, in the order given. One outside the region says so in `now`."""
+    shared = services(request)
+
+    async def read(view: View) -> Response:
+        line, grid = view.once(timeline), view.region.grid
+        pixels = await asyncio.to_thread(lambda: [place.pixel(grid) for place in body.points])
+        inside = [pixel for pixel in pixels if pixel]
+        series = zip(*await read_pixels(shared, view, inside), strict=True)
+
+        def write() -> bytes:
+            points: list[Point] = [
+                {
+                    **(describe(line, pixel, *next(series), body.wet_mm_h) if pixel else OUTSIDE),
+                    "id": place.id,
+                }
+                for place, pixel in zip(body.points, pixels, strict=True)
+            ]
+            if format == "csv":
+                return table(heading(view), points)
+            return to_json({**heading(view), "points": points}, inf_nan_mode="null")
+
+        return Response(await asyncio.to_thread(write), media_type=MEDIA_TYPES[format])
+
+    return await shared.views.read(region, read)

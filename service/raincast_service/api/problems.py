@@ -23,7 +23,12 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 MAX_JSON_BYTES = 64 * 2**10
-TOO_LARGE = f"the body is too large: a file may have {MAX_BYTES:,} bytes, and settings {MAX_JSON_BYTES:,}"
+MAX_QUERY_BYTES = 2 * 2**20
+POST_BYTES = {"frames": MAX_BYTES, "points": MAX_QUERY_BYTES, "area": MAX_QUERY_BYTES}
+TOO_LARGE = (
+    f"the body is too large: a file may have {MAX_BYTES:,} bytes, points or a polygon {MAX_QUERY_BYTES:,}, "
+    f"and settings {MAX_JSON_BYTES:,}"
+)
 
 STATUSES: dict[type, int] = {
     NotFound: 404,
@@ -56,9 +61,9 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def _cause(error: Mapping) -> str:
     place = ".".join(map(str, error["loc"][1:])) or error["loc"][0]
     if isinstance(error.get("input"), bytes):
-        return "send the settings as JSON, with the header Content-Type: application/json"
+        return "send the body as JSON, with the header Content-Type: application/json"
     sent = f" (got {error['input'][:80]!r})" if isinstance(error.get("input"), str) else ""
-    return f"{place}: {error['msg'].removeprefix('Value error, ')}{sent}"
+    return f"{place}: {error['msg'].removeprefix('Value error, ')[:300]}{sent}"
 
 
 async def _answer(request: Request, error: Exception) -> Response:
@@ -91,9 +96,8 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") not in ("POST", "PUT"):
             return await self._app(scope, receive, send)
-        limit = (
-            MAX_BYTES if scope["method"] == "POST" and scope["path"].endswith("/frames") else MAX_JSON_BYTES
-        )
+        route = scope["path"].rpartition("/")[2] if scope["method"] == "POST" else ""
+        limit = POST_BYTES.get(route, MAX_JSON_BYTES)
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
             return await problem(413, TOO_LARGE)(scope, receive, send)
         return await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send)

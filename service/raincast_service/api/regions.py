@@ -4,11 +4,12 @@ import asyncio
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field
 
-from raincast_service.api.common import RegionName, age, services, utc
+from raincast_service.api.common import RegionName, age, services, tagged, utc
+from raincast_service.api.forecast import is_stale
 from raincast_service.store.region import Region
 from raincast_service.store.settings import RegionSettings
 
@@ -35,6 +36,9 @@ class Status(BaseModel):
     age_seconds: int | None = Field(description="Of the newest scan, by the clock.")
     step_seconds: int | None = Field(description="As set, or as learned from the feed.")
     issued_at: datetime | None = Field(description="Of the newest forecast.")
+    stale: bool = Field(
+        description="The newest forecast, or without one the newest scan, is over 3 steps old."
+    )
     replay: bool
     pending: bool = Field(description="A worker has yet to forecast and score the latest change.")
     waiting_for: str | None = Field(description="Why no forecast can be made from the newest scan.")
@@ -48,13 +52,17 @@ class StatusList(BaseModel):
 
 def status_of(region: Region) -> Status:
     newest = region.frames[-1].time if region.frames else None
+    step = region.step
     return Status(
         name=region.name,
         frames=len(region.buffer),
         newest_scan=None if newest is None else utc(newest),
         age_seconds=None if newest is None else age(newest),
-        step_seconds=region.step,
+        step_seconds=step,
         issued_at=utc(region.forecast.time) if region.forecast else None,
+        stale=bool(
+            newest and step and is_stale(region, region.forecast.time if region.forecast else newest, step)
+        ),
         replay=region.settings.replay,
         pending=region.job is not None,
         waiting_for=region.lacks(),
@@ -63,11 +71,12 @@ def status_of(region: Region) -> Status:
     )
 
 
-@router.get("/v1/regions")
-async def list_regions(request: Request) -> StatusList:
+@router.get("/v1/regions", response_model=StatusList)
+async def list_regions(request: Request) -> Response:
     """Every region's status, with the age of its newest scan."""
     regions = await services(request).store.regions()
-    return await asyncio.to_thread(lambda: StatusList(regions=[status_of(region) for region in regions]))
+    reply = await asyncio.to_thread(lambda: StatusList(regions=[status_of(region) for region in regions]))
+    return tagged(request, reply, ignoring={"regions": {"__all__": {"age_seconds"}}})
 
 
 @router.put("/v1/regions/{region}")
@@ -84,18 +93,18 @@ async def put_settings(
     return stored.settings
 
 
-@router.get("/v1/regions/{region}")
-async def get_settings(request: Request, region: RegionName) -> RegionSettings:
+@router.get("/v1/regions/{region}", response_model=RegionSettings)
+async def get_settings(request: Request, region: RegionName) -> Response:
     """The settings, in a form that PUT takes back."""
-    return (await services(request).store.region(region)).settings
+    return tagged(request, (await services(request).store.region(region)).settings)
 
 
-@router.get("/v1/regions/{region}/status")
-async def get_status(request: Request, region: RegionName) -> Status:
+@router.get("/v1/regions/{region}/status", response_model=Status)
+async def get_status(request: Request, region: RegionName) -> Response:
     """Where the region stands right now. Once `pending` is false, forecast and scores reflect every scan."""
     views = services(request).views
     views.forget(region)
-    return status_of((await views.get(region)).region)
+    return tagged(request, status_of((await views.get(region)).region), ignoring={"age_seconds"})
 
 
 @router.delete("/v1/regions/{region}", status_code=204)

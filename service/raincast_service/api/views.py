@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 from cachetools import LRUCache
-from numpy.typing import NDArray
 
-from raincast.scans import Field
+from raincast_service.products.mercator import Canvas
 from raincast_service.store import tiles
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Replaced, Store
 
 IDLE_SECONDS = 0.5
 BUSY_SECONDS = 0.02  # while a worker is about to change the region
-TILE_BYTES = 256 * 2**20
+COLUMN_BYTES = 256 * 2**20
+CANVAS_BYTES = 128 * 2**20
 
 T = TypeVar("T")
 
@@ -39,7 +38,8 @@ class Views:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._views: dict[str, asyncio.Task[View]] = {}
-        self._tiles: LRUCache[tuple, NDArray] = LRUCache(TILE_BYTES, lambda stack: stack.nbytes + 1000)
+        self.columns: LRUCache[tuple, tiles.Column] = LRUCache(COLUMN_BYTES, lambda column: column.nbytes)
+        self.canvases: LRUCache[str, Canvas] = LRUCache(CANVAS_BYTES, lambda canvas: canvas.nbytes)
 
     def get(self, name: str) -> Awaitable[View]:
         """Callers that come while a region is being read share that one read."""
@@ -58,21 +58,6 @@ class Views:
         except Replaced:
             self.forget(name)
             return await reader(await self.get(name))
-
-    async def pixel(
-        self, region: Region, stack: str, layers: int, packing: tiles.Packing, row: int, col: int
-    ) -> Field:
-        """One pixel's value in each layer of a stack."""
-        place, shape = (row // tiles.SIDE, col // tiles.SIDE), region.grid.shape
-        which = region.name, stack, shape, place
-        if (stored := self._tiles.get(which)) is None:
-            blobs = await self._store.blobs(
-                region.name, stack, [tiles.name(n, *place) for n in range(layers)]
-            )
-            stored = self._tiles[which] = np.stack(
-                [tiles.decode(blob, packing, shape, place[1]) for blob in blobs]
-            )
-        return packing.unpack(stored[:, row % tiles.SIDE, col % tiles.SIDE])
 
     async def _load(self, name: str) -> View:
         return View(await self._store.region(name))

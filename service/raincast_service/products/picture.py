@@ -1,13 +1,21 @@
-"""Rain rates as pictures, in one palette for every picture that the product draws."""
+"""Fields as pictures, in one set of colours for everything that the product draws."""
 
+import io
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from numpy.typing import NDArray
+from PIL import Image, ImageColor, ImageDraw, PngImagePlugin
 
 from raincast.scans import Field
+from raincast_service.store.tiles import Packing
+
+Classes = NDArray[np.uint8]
 
 # Each colour, from its rate in mm/h up. Each is darker than the last, so the order needs no sense of hue.
 PALETTE = {
@@ -24,25 +32,83 @@ PALETTE = {
 DRY = "#ffffff"
 UNOBSERVED = "#c4c4c4"
 
-_HATCH, _INK = "#a0a0a0", "#000000"
+_CHANCES = ("#fdf0b0", "#fdd581", "#fbb660", "#f4944d", "#e57247", "#cd534b", "#aa3b52", "#7f2a55", "#511c4c")
+
+_HATCH, _INK = "#8a8a8a", "#000000"
 _COLOURS = (DRY, *PALETTE.values(), UNOBSERVED, _HATCH, _INK)
-_RGB = [channel for colour in _COLOURS for channel in ImageColor.getrgb(colour)]
+_UNOBSERVED = _COLOURS.index(UNOBSERVED)
+_ALPHA = bytes([0, *[255] * len(PALETTE), 110, 150])  # a map shows through what was not observed
 _SIDES = (400, 1200)  # a captioned picture is scaled by whole factors towards this range
 _BAR = 44
 
+DATA_GAIN, DATA_NODATA = 0.01, 65535
+_DATA = Packing("<u2", round(1 / DATA_GAIN))
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Nine colours, each from its value up. Below the first is transparent."""
+
+    units: str
+    colours: dict[float, str]
+
+    def classes(self, values: Field) -> Classes:
+        classes = np.isnan(values) * np.uint8(_UNOBSERVED)
+        for edge in self.colours:
+            # A rate that went through dBZ can be a hair under the round number that was sent.
+            classes += values >= edge * (1 - 1e-5)
+        return classes
+
+    def image(self, classes: Classes) -> Image.Image:
+        """A palette image, pixel for pixel. Dry is transparent. Unobserved is hatched, unlike any rain."""
+        rows, cols = classes.shape
+        stripes = _stripes(cols)
+        hatch = (classes == _UNOBSERVED) & np.tile(stripes, (-(-rows // len(stripes)), 1))[:rows]
+        image = Image.fromarray(classes + hatch)
+        image.putpalette(self.rgb)
+        image.info["transparency"] = _ALPHA
+        return image
+
+    @cached_property
+    def rgb(self) -> bytes:
+        colours = (DRY, *self.colours.values(), *_COLOURS[_UNOBSERVED:])
+        return bytes(channel for colour in colours for channel in ImageColor.getrgb(colour))
+
+
+RATE = Scale("mm/h", PALETTE)
+SCALES = {
+    "rain_rate": RATE,
+    "accumulation": Scale("mm", PALETTE),
+    "probability": Scale("1", {tenths / 10: colour for tenths, colour in enumerate(_CHANCES, 1)}),
+}
+
+
+@lru_cache(maxsize=16)
+def _stripes(cols: int) -> NDArray[np.bool_]:
+    return np.arange(8)[:, None] == np.arange(cols) % 8
+
 
 def rain_image(mm_h: Field) -> Image.Image:
-    """A palette image, pixel for pixel. Dry is transparent. Unobserved is hatched, unlike any rain."""
-    # A rate that went through dBZ can be a hair under the round number that was sent.
-    classes = np.digitize(mm_h, np.array(list(PALETTE), np.float32) * (1 - 1e-5)).astype(np.uint8)
-    unobserved = np.isnan(mm_h)
-    classes[unobserved] = _COLOURS.index(UNOBSERVED)
-    rows, cols = (np.arange(size) % 8 for size in mm_h.shape)
-    classes[unobserved & (rows[:, None] == cols)] = _COLOURS.index(_HATCH)
-    image = Image.fromarray(classes)
-    image.putpalette(_RGB)
-    image.info["transparency"] = _COLOURS.index(DRY)
-    return image
+    return RATE.image(RATE.classes(mm_h))
+
+
+def png(image: Image.Image, **options: Any) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=1, **options)
+    return file.getvalue()
+
+
+def data_png(values: Field, scale: Scale) -> bytes:
+    """16-bit grey, with its scale in text chunks."""
+    chunks = PngImagePlugin.PngInfo()
+    for name, value in {"units": scale.units, "gain": DATA_GAIN, "offset": 0, "nodata": DATA_NODATA}.items():
+        chunks.add_text(name, str(value))
+    return png(Image.fromarray(_DATA.pack(values)), pnginfo=chunks)
+
+
+def caption(time: int, issued: int | None = None) -> str:
+    kind = "observed" if issued is None else f"forecast +{(time - issued) / 60:g} min"
+    return f"{datetime.fromtimestamp(time, UTC):%F %H:%M} UTC, {kind}"
 
 
 def captioned(mm_h: Field, caption: str) -> Image.Image:
@@ -53,7 +119,7 @@ def captioned(mm_h: Field, caption: str) -> Image.Image:
     grow = -(-_SIDES[0] // max(mm_h.shape))
     rain = rain_image(mm_h.repeat(grow, 0).repeat(grow, 1))
     picture = Image.new("P", (max(rain.width, _SIDES[0]), rain.height + _BAR))
-    picture.putpalette(_RGB)
+    picture.putpalette(RATE.rgb)
     picture.paste(rain)
     draw, ink, top = ImageDraw.Draw(picture), _COLOURS.index(_INK), rain.height
     draw.rectangle((0, 0, rain.width - 1, top - 1), outline=_COLOURS.index(_HATCH))
@@ -66,9 +132,7 @@ def captioned(mm_h: Field, caption: str) -> Image.Image:
     return picture
 
 
-def write_loop(
-    target: Path | str | IO[bytes], frames: Iterable[tuple[str, Field]], *, frame_ms: int = 400
-) -> None:
-    """An endless GIF of (caption, mm/h) frames."""
-    first, *rest = (captioned(mm_h, caption) for caption, mm_h in frames)
-    first.save(target, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0)
+def write_loop(target: Path | str | IO[bytes], pictures: Iterable[Image.Image]) -> None:
+    """An endless GIF of `captioned` pictures."""
+    first, *rest = pictures
+    first.save(target, "GIF", save_all=True, append_images=rest, duration=400, loop=0)

@@ -68,15 +68,16 @@ class Offline:
 
     def write_gif(self, nowcaster: "Nowcaster", path: Path) -> None:
         forecast = run_model(nowcaster, self._region, self.step, self.scans)
-        observed = (
-            (f"{datetime.fromtimestamp(time, UTC):%F %H:%M} UTC, observed", scan.field())
-            for time, scan in self.scans.items()
-        )
+        issued = max(self.scans)
+        observed = ((picture.caption(time), scan.field()) for time, scan in self.scans.items())
         expected = (
-            (f"{self._valid(lead):%F %H:%M} UTC, forecast +{(lead + 1) * self.step / 60:g} min", dbz)
-            for lead, dbz in enumerate(forecast.dbz)
+            (picture.caption(issued + lead * self.step, issued), dbz)
+            for lead, dbz in enumerate(forecast.dbz, 1)
         )
-        picture.write_loop(path, ((text, self._zr.rain_rate(dbz)) for text, dbz in chain(observed, expected)))
+        picture.write_loop(
+            path,
+            (picture.captioned(self._zr.rain_rate(dbz), text) for text, dbz in chain(observed, expected)),
+        )
 
     def _valid(self, lead: int) -> datetime:
         return self.issued_at + timedelta(seconds=(lead + 1) * self.step)

@@ -7,8 +7,10 @@ import signal
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import cast
 
 import uvicorn
+from fastapi import FastAPI
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError, RedisError
 
@@ -24,17 +26,24 @@ from raincast_service.worker.loop import Worker
 log = logging.getLogger(__name__)
 
 
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn waits for replies to finish, and an event stream never would.
+        cast(FastAPI, self.config.app).state.services.changes.close()
+        await super().shutdown(sockets)
+
+
 async def run_service(settings: Settings, host: str, port: int, *, worker: bool, memory: bool) -> None:
     redis = _memory_redis() if memory else connect(settings)
     store = Store(redis, settings.max_regions)
     config = uvicorn.Config(
-        create_app(store),
+        create_app(store, settings),
         access_log=False,
         log_config=None,
         timeout_graceful_shutdown=10,
         server_header=False,
     )
-    api = uvicorn.Server(config)
+    api = Server(config)
     failures: list[str] = []
 
     def give_up(reason: str) -> None:

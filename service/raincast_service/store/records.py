@@ -16,16 +16,18 @@ from raincast.rainfall import AS_SENT
 from raincast_service.store import tiles
 from raincast_service.store.settings import Relation
 
-Variable = Literal["dbz", "extrapolation", "persistence", "accumulation", "probability"]
+Variable = Literal["dbz", "probability", "extrapolation", "persistence", "accumulation", "low", "high"]
 
 PACKINGS: dict[Variable, tiles.Packing] = {
     "dbz": tiles.FORECAST_DBZ,
-    "extrapolation": tiles.FORECAST_DBZ,
-    "persistence": tiles.EXACT,
-    "accumulation": tiles.DEPTH_MM,
     "probability": tiles.CHANCE,
+    "extrapolation": tiles.LEVEL,
+    "persistence": tiles.LEVEL,
+    "accumulation": tiles.DEPTH_MM,
+    "low": tiles.LOW_DBZ,
+    "high": tiles.HIGH_DBZ,
 }
-FOR_SCORING: tuple[Variable, ...] = ("dbz", "extrapolation", "persistence")
+FOR_SCORING: tuple[Variable, ...] = ("dbz", "probability", "extrapolation", "persistence")
 
 
 def token() -> str:
@@ -64,6 +66,10 @@ class Frame(BaseModel):
         """Names the scan's tiles. What lies under a name never changes, so it can be cached for good."""
         return f"scan:{self.time}:{self.digest}"
 
+    @property
+    def stored(self) -> tiles.Stack:
+        return tiles.Stack(self.stack, tiles.EXACT, 1)
+
 
 class Basis(BaseModel):
     """The settings that give rain rates and counts their meaning. Values of two bases never mix."""
@@ -77,6 +83,18 @@ class Basis(BaseModel):
     def zr(self) -> ZR:
         return self.relation.as_zr() if self.relation else AS_SENT
 
+    def levels(self, dbz: scans.Field) -> scans.Field:
+        """How many of the thresholds each pixel reaches, which is all that scoring asks of a baseline."""
+        reached = np.zeros(dbz.shape, np.uint8)
+        for mm_h in self.thresholds_mm_h:
+            reached += self.zr.reaches(dbz, mm_h)
+        return reached + dbz * 0  # keeps the NaN
+
+    def least_dbz(self, levels: scans.Field) -> scans.Field:
+        """A field that has these `levels`."""
+        least = np.array([scans.NO_ECHO, *map(self.zr.threshold_dbz, self.thresholds_mm_h), np.nan], "f4")
+        return least.take(np.fmin(levels, len(least) - 1).astype(np.uint8))
+
 
 class LeadSummary(BaseModel):
     max_mm_h: float | None
@@ -86,7 +104,10 @@ class LeadSummary(BaseModel):
 
 
 class Issue(BaseModel):
-    """One stored forecast. Its stacks hold a layer per lead; probability, per threshold and then lead."""
+    """One stored forecast. Its stacks hold a layer per lead; probability, per threshold and then lead.
+
+    `low` and `high` are the 10% and 90% quantiles in dBZ. The two baselines are `Basis.levels`.
+    """
 
     id: str
     time: int
@@ -107,9 +128,26 @@ class Issue(BaseModel):
     def stack(self, variable: Variable) -> str:
         return f"forecast:{self.storage}:{variable}"
 
+    def stored(self, variable: Variable) -> tiles.Stack:
+        per_lead = len(self.basis.thresholds_mm_h) if variable == "probability" else 1
+        layers = 1 if variable == "persistence" else per_lead * len(self.leads)
+        return tiles.Stack(self.stack(variable), PACKINGS[variable], layers)
+
+    def chance_layer(self, threshold: int, lead: int) -> int:
+        """Both count from 0."""
+        return threshold * len(self.leads) + lead
+
     @property
     def stacks(self) -> list[str]:
         return [self.stack(variable) for variable in self.variables]
+
+
+class Event(BaseModel):
+    """A scan or a forecast that has arrived, for event streams."""
+
+    number: int  # rises, also when a region starts afresh
+    time: int
+    forecast_id: str | None = None  # None for a scan
 
 
 class Ticket(BaseModel):

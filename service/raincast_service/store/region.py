@@ -1,5 +1,6 @@
 """A region's state and the rules by which it changes. Nothing here touches Redis."""
 
+import time as clock
 from collections.abc import Sequence
 from typing import Self
 
@@ -10,13 +11,15 @@ from raincast.scans import HISTORY, MAX_LEADS, missing_scans
 from raincast_service.errors import RaincastError
 from raincast_service.ingest import Grid, Scan
 from raincast_service.store import cadence
-from raincast_service.store.records import FOR_SCORING, Basis, Frame, Issue, Ticket, fingerprint, token
+from raincast_service.store.records import FOR_SCORING, Basis, Event, Frame, Issue, Ticket, fingerprint, token
 from raincast_service.store.settings import RegionSettings
 
 FORMAT = 1
 WHOLE_FORECASTS = 3  # older ones keep only what scoring needs
 MAX_FORECASTS = HISTORY + MAX_LEADS + 1
 MAX_FRAMES = 2 * HISTORY + MAX_LEADS
+MAX_SUPERSEDED = 2
+MAX_EVENTS = 48
 
 
 class NotFound(RaincastError):
@@ -62,6 +65,9 @@ class Region(BaseModel):
     # The buffer, and before it the scans that a burst pushed out before they had verified their forecasts.
     frames: list[Frame] = []
     forecasts: list[Issue] = []
+    # Made again after a late scan or new settings. Maps may still be showing their tiles.
+    superseded: list[Issue] = []
+    events: list[Event] = []
     # Scans from `settled` to `horizon` can still change scores. The forecasts that they verify are all held.
     settled: int = 0
     horizon: int = 0
@@ -102,7 +108,8 @@ class Region(BaseModel):
 
     @property
     def stacks(self) -> set[str]:
-        return {frame.stack for frame in self.frames}.union(*(issue.stacks for issue in self.forecasts))
+        issues = self.forecasts + self.superseded
+        return {frame.stack for frame in self.frames}.union(*(issue.stacks for issue in issues))
 
     def inputs(self, step: int) -> list[Frame | None]:
         """The slots of the next forecast. They end at the newest usable scan."""
@@ -151,6 +158,10 @@ class Region(BaseModel):
         self.frames = unscored[HISTORY - MAX_FRAMES :] + frames[-HISTORY:]
         if self.frames != before:
             self._mark_missing()
+            held = {frame.stack for frame in before}
+            for frame in self.buffer:
+                if frame.stack not in held:
+                    self._announce(frame.time)
             self._call_worker()
             self.scans_received += sum(
                 not any(cadence.same_scan(time, old.time) for old in before)
@@ -165,6 +176,9 @@ class Region(BaseModel):
         self.forecasts = [*earlier, issue][-MAX_FORECASTS:]
         for old in self.forecasts[:-WHOLE_FORECASTS]:
             old.variables = FOR_SCORING
+        recent = self.forecasts[-WHOLE_FORECASTS:][0].time - cadence.SAME_SCAN
+        self.superseded = [old for old in self.superseded + replaced if old.time >= recent][-MAX_SUPERSEDED:]
+        self._announce(issue.time, issue.id)
         self.forecasts_issued += 1 - len(replaced)
         self.issues_skipped = max(0, scans_received - 1 - self.forecasts_issued)  # the first shows no motion
         return replaced
@@ -181,6 +195,10 @@ class Region(BaseModel):
             for issue in self.forecasts
             if issue is self.forecasts[-1] or issue.valid_times[-1] + issue.step > self.settled
         ]
+
+    def _announce(self, time: int, forecast_id: str | None = None) -> None:
+        number = max(clock.time_ns() // 1000, self.events[-1].number + 1 if self.events else 0)
+        self.events = [*self.events, Event(number=number, time=time, forecast_id=forecast_id)][-MAX_EVENTS:]
 
     def _call_worker(self) -> None:
         self.revision += 1

@@ -2,6 +2,7 @@
 
     raincast:regions                 set of names
     raincast:jobs                    stream, at most one entry per region
+    raincast:changes                 channel, with the name of each region that changes
     raincast:region:NAME:state       JSON of a `Region`, which carries the format version
     raincast:region:NAME:scores      hash of `Scorecard`s
     raincast:region:NAME:scan:...    hash of tiles
@@ -24,13 +25,14 @@ from raincast_service.errors import RaincastError
 from raincast_service.settings import Settings
 from raincast_service.store import tiles
 from raincast_service.store.intake import Intake
-from raincast_service.store.records import PACKINGS, Frame, Issue, Variable
+from raincast_service.store.records import Frame, Issue, Variable
 from raincast_service.store.region import FORMAT, NotFound, Region
 from raincast_service.store.scorecards import Scorecard
 from raincast_service.store.settings import RegionSettings
 
 REGIONS = "raincast:regions"
 JOBS = "raincast:jobs"
+CHANGES = "raincast:changes"
 
 # A script, because a full Redis refuses every transaction, and deleting is the way to make room.
 _DELETE = """
@@ -101,7 +103,7 @@ class Store:
         return await asyncio.to_thread(lambda: [_parse(*pair) for pair in found])
 
     async def scan(self, region: Region, frame: Frame, window: tiles.Window | None = None) -> tiles.Layer:
-        return await self._layer(region, frame.stack, 0, tiles.EXACT, window)
+        return (await self.layers(region, [(frame.stored, 0)], window))[0]
 
     async def layer(
         self,
@@ -111,20 +113,33 @@ class Store:
         number: int,
         window: tiles.Window | None = None,
     ) -> tiles.Layer:
-        return await self._layer(region, issue.stack(variable), number, PACKINGS[variable], window)
+        return (await self.layers(region, [(issue.stored(variable), number)], window))[0]
 
-    async def _layer(
-        self, region: Region, stack: str, number: int, packing: tiles.Packing, window: tiles.Window | None
-    ) -> tiles.Layer:
-        window = window or tiles.whole(region.grid.shape)
-        fields = [tiles.name(number, *place) for place in tiles.places(window)]
-        return tiles.Layer(await self.blobs(region.name, stack, fields), packing, region.grid.shape, window)
+    async def layers(
+        self, region: Region, wanted: list[tuple[tiles.Stack, int]], window: tiles.Window | None = None
+    ) -> list[tiles.Layer]:
+        """Numbered layers of stacks."""
+        shape = region.grid.shape
+        window = window or tiles.whole(shape)
+        places = tiles.places(window)
+        found = await self.blobs(
+            region.name,
+            [(stack, [tiles.name(number, *place) for place in places]) for stack, number in wanted],
+        )
+        return [
+            tiles.Layer(blobs, stack.packing, shape, window)
+            for (stack, _), blobs in zip(wanted, found, strict=True)
+        ]
 
-    async def blobs(self, name: str, stack: str, fields: list[str]) -> list[bytes]:
-        blobs = await self.redis.hmget(key(name, stack), fields)
-        if None in blobs:
+    async def blobs(self, name: str, wanted: list[tuple[tiles.Stack, list[str]]]) -> list[list[bytes]]:
+        """Named tiles of stacks, in one round trip."""
+        reads = self.redis.pipeline(transaction=False)
+        for stack, fields in wanted:
+            reads.hmget(key(name, stack.name), fields)
+        found = await reads.execute()
+        if any(None in blobs for blobs in found):
             raise Replaced(f"region {name!r} changed while it was being read; ask again")
-        return blobs
+        return found
 
     async def scorecards(self, name: str, cards: Iterable[str] | None = None) -> dict[str, Scorecard]:
         """The named cards that exist, or all of them."""
@@ -167,6 +182,7 @@ class Store:
             fresh = Region(name=name, settings=region.settings).model_dump_json() if keep_settings else ""
             owned = [key(name, part) for part in ("state", "scores", *region.stacks)]
             done = await script([REGIONS, JOBS, *owned], [state, fresh, name, *jobs])
+        await self.redis.publish(CHANGES, name)
 
     async def update(
         self, name: str, change: Callable[[Region, Pipeline], object], *, create: bool = False
@@ -194,6 +210,7 @@ class Store:
                 writes.unlink(*(key(name, stack) for stack in dropped))
             if region.job and region.job.id != queued:
                 writes.xadd(JOBS, {"region": name, "ticket": region.job.id})
+            writes.publish(CHANGES, name)
             return region
 
         # WATCH alone is correct. Taking turns spares many uploads at once from undoing each other's tries.

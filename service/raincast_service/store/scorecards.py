@@ -23,6 +23,7 @@ class Tally(BaseModel):
 
     counts: dict[Method, list[list[int]]]
     unknown: dict[Method, int]
+    squared_errors: list[float]  # of the model's chances, per threshold
     forecasts: int = 1
     scan_time: int | None = None  # the scan that these were counted against, until tallies are added up
     scan_digest: str | None = None
@@ -33,6 +34,7 @@ class Tally(BaseModel):
         return cls(
             counts={way: np.sum([one.counts[way] for one in tallies], axis=0).tolist() for way in methods},
             unknown={way: sum(one.unknown[way] for one in tallies) for way in methods},
+            squared_errors=np.sum([one.squared_errors for one in tallies], axis=0).tolist(),
             forecasts=sum(one.forecasts for one in tallies),
         )
 
@@ -42,12 +44,17 @@ class Scorecard(BaseModel):
     model: str
     basis: Basis
     leads: dict[int, Tally] = {}  # by lead time in seconds
+    whole_day: bool = False
 
     def day_card(self) -> tuple[str, "Scorecard"]:
         """The name of the card that this one will be added into, and that card while it is empty."""
         day = self.time // DAY * DAY
         name = f"{day}:{fingerprint(self.model, self.basis)}"
-        return name, Scorecard(time=day, model=self.model, basis=self.basis)
+        return name, Scorecard(time=day, model=self.model, basis=self.basis, whole_day=True)
+
+    def verified_at(self, lead: int) -> int:
+        """The time that a lead's counts are filed under."""
+        return self.time if self.whole_day else self.time + lead
 
 
 def add_up(cards: Iterable[Scorecard]) -> dict[int, Tally]:

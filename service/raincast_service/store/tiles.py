@@ -5,9 +5,10 @@ little-endian values under zstd; whole numbers are first split into byte planes,
 far better. All of this is part of the stored format.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal, NamedTuple
 
 import numpy as np
 import zstandard
@@ -28,14 +29,20 @@ class Packing:
 
     dtype: str
     steps_per_unit: int | None = None
-    upwards: bool = False
+    rounding: Literal["nearest", "up", "down"] = "nearest"
 
     def pack(self, field: Field) -> NDArray:
         if self.steps_per_unit is None:
             return np.asarray(field, self.dtype)
         scaled = field * self.steps_per_unit
         # The allowance keeps a value that is already a whole step, give or take float32, where it is.
-        steps = np.ceil(scaled - 0.002) if self.upwards else np.rint(scaled)
+        match self.rounding:
+            case "up":
+                steps = np.ceil(scaled - 0.002, out=scaled)
+            case "down":
+                steps = np.floor(scaled + 0.002, out=scaled)
+            case "nearest":
+                steps = np.rint(scaled, out=scaled)
         limits = np.iinfo(self.dtype)
         with np.errstate(invalid="ignore"):
             stored = np.clip(steps, limits.min, min(limits.max - 1, 2**30)).astype(self.dtype)
@@ -55,9 +62,18 @@ class Packing:
 
 EXACT = Packing("<f4")
 # Upwards, because rounding to the nearest step would take half of the values on a threshold below it.
-FORECAST_DBZ = Packing("<i2", 100, upwards=True)
+FORECAST_DBZ = Packing("<i2", 100, "up")
+# A quarter of a dB is 4% of a rate. Outwards, so that a range never claims to be narrower than it is.
+LOW_DBZ, HIGH_DBZ = Packing("<i2", 4, "down"), Packing("<i2", 4, "up")
 DEPTH_MM = Packing("<i4", 1000)
 CHANCE = Packing("u1", 100)
+LEVEL = Packing("u1", 1)
+
+
+class Stack(NamedTuple):
+    name: str
+    packing: Packing
+    layers: int
 
 
 def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
@@ -77,7 +93,7 @@ def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
 def decode(blob: bytes, packing: Packing, shape: Shape, col: int) -> NDArray:
     """The stored values of one tile in tile column `col` of a grid of `shape`."""
     data = np.frombuffer(zstandard.decompress(blob), np.uint8)
-    if packing.steps_per_unit:
+    if packing.steps_per_unit and packing.dtype != "u1":
         data = np.stack(np.split(data, np.dtype(packing.dtype).itemsize), axis=1)
     return data.view(packing.dtype).reshape(-1, min(SIDE, shape[1] - col * SIDE))
 
@@ -113,3 +129,37 @@ class Layer:
             target = stored[row * SIDE - top :, col * SIDE - left :][:SIDE, :SIDE]
             target[:] = decode(blob, self.packing, self.shape, col)[: target.shape[0], : target.shape[1]]
         return self.packing.unpack(stored[rows.start - top :, cols.start - left :])
+
+
+class Column:
+    """One tile's place through every layer of several stacks, unpacked for reading single pixels.
+
+    Most byte planes hold one value throughout: dry tiles, high bytes, chances of a cloudburst. Only the
+    others are kept whole, so a national composite fits in a cache.
+    """
+
+    def __init__(self, stacks: Sequence[Stack], blobs: Sequence[list[bytes]]) -> None:
+        self._stacks = stacks
+        decompress = zstandard.ZstdDecompressor().decompress
+        parts = []
+        for stack, layers in zip(stacks, blobs, strict=True):
+            data = np.frombuffer(b"".join(map(decompress, layers)), np.uint8)
+            width = np.dtype(stack.packing.dtype).itemsize
+            if not stack.packing.steps_per_unit:
+                data = data.reshape(stack.layers, -1, width).swapaxes(1, 2)
+            parts.append(data.reshape(stack.layers * width, -1))
+        varies = [part.min(axis=1) != part.max(axis=1) for part in parts]
+        self._ends = np.cumsum([len(part) for part in parts]).tolist()
+        self._fixed = np.concatenate([part[:, 0] for part in parts])
+        self._varying = np.flatnonzero(np.concatenate(varies))
+        self._planes = np.concatenate([part[rows] for part, rows in zip(parts, varies, strict=True)])
+        self.nbytes = self._planes.nbytes + 5000
+
+    def at(self, offsets: list[int]) -> list[Field]:
+        """Each stack's (pixel, layer) values. Pixels are counted row by row within the tile."""
+        raw = self._fixed[None].repeat(len(offsets), 0)
+        raw[:, self._varying] = self._planes[:, offsets].T
+        return [
+            stack.packing.unpack(raw[:, start:end].view(stack.packing.dtype))
+            for stack, start, end in zip(self._stacks, [0, *self._ends], self._ends, strict=False)
+        ]

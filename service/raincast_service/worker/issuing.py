@@ -1,6 +1,7 @@
 """Making one forecast from a region's scans, and packing it for the store."""
 
 import time
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,16 +32,20 @@ def make_forecast(
     nowcaster: "Nowcaster", region: Region, step: int, scans: Scans
 ) -> tuple[Issue, dict[Variable, tiles.Tiles]]:
     forecast, basis = run_model(nowcaster, region, step, scans), region.basis
-    stacks: dict[Variable, tiles.Tiles] = {
-        "dbz": tiles.encode(forecast.dbz, PACKINGS["dbz"]),
-        "extrapolation": tiles.encode(forecast.extrapolation(), PACKINGS["extrapolation"]),
-        "persistence": tiles.encode([forecast.persistence()], PACKINGS["persistence"]),
-        "accumulation": tiles.encode(forecast.accumulation(basis.zr), PACKINGS["accumulation"]),
-        "probability": tiles.encode(
-            (layer for mm_h in basis.thresholds_mm_h for layer in forecast.probability(mm_h, basis.zr)),
-            PACKINGS["probability"],
+    zr = basis.zr
+    # Functions, so that only one variable is unpacked at a time.
+    makers: dict[Variable, Callable[[], Iterable[Field]]] = {
+        "dbz": lambda: forecast.dbz,
+        "probability": lambda: (
+            layer for mm_h in basis.thresholds_mm_h for layer in forecast.probability(mm_h, zr)
         ),
+        "extrapolation": lambda: map(basis.levels, forecast.extrapolation()),
+        "persistence": lambda: [basis.levels(forecast.persistence())],
+        "accumulation": lambda: forecast.accumulation(zr),
+        "low": lambda: map(zr.dbz, forecast.quantile(0.1, zr)),
+        "high": lambda: map(zr.dbz, forecast.quantile(0.9, zr)),
     }
+    stacks = {variable: tiles.encode(make(), PACKINGS[variable]) for variable, make in makers.items()}
     issue = Issue(
         id=region.forecast_id(step, nowcaster.name),
         time=max(scans),

@@ -6,19 +6,13 @@ from collections import defaultdict
 from raincast.scans import Field
 from raincast.verification import Truth
 from raincast_service.store import cadence
-from raincast_service.store.records import Basis, Frame, Issue, Variable
+from raincast_service.store.records import Basis, Frame, Issue
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Store, key
 from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally, add_up, card_time
 from raincast_service.store.tiles import Layer
 
 Changes = dict[str, Scorecard | None]  # None removes a card
-
-METHODS: dict[Method, Variable] = {
-    "model": "dbz",
-    "extrapolation": "extrapolation",
-    "persistence": "persistence",
-}
 
 
 async def score(store: Store, region: Region) -> Changes:
@@ -47,11 +41,18 @@ async def score(store: Store, region: Region) -> Changes:
     for (time, basis), forecasts in due.items():
         truth = await asyncio.to_thread(_truth, await store.scan(region, frames[time]), basis)
         for issue, lead, card in forecasts:
-            layers = {
-                method: await store.layer(region, issue, variable, 0 if variable == "persistence" else lead)
-                for method, variable in METHODS.items()
-            }
-            card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(_count, truth, frames[time], layers)
+            wanted = [
+                (issue.stored("dbz"), lead),
+                (issue.stored("extrapolation"), lead),
+                (issue.stored("persistence"), 0),
+                *(
+                    (issue.stored("probability"), issue.chance_layer(threshold, lead))
+                    for threshold in range(len(basis.thresholds_mm_h))
+                ),
+            ]
+            card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(
+                _count, truth, frames[time], basis, *await store.layers(region, wanted)
+            )
     return changes
 
 
@@ -59,23 +60,31 @@ def _truth(scan: Layer, basis: Basis) -> Truth:
     return Truth(scan.field(), thresholds_mm_h=basis.thresholds_mm_h, zr=basis.zr)
 
 
-def _count(truth: Truth, frame: Frame, layers: dict[Method, Layer]) -> Tally:
-    fields: dict[Method, Field] = {method: layer.field() for method, layer in layers.items()}
+def _count(
+    truth: Truth, frame: Frame, basis: Basis, dbz: Layer, moved: Layer, unmoved: Layer, *chances: Layer
+) -> Tally:
+    fields: dict[Method, Field] = {
+        "model": dbz.field(),
+        "extrapolation": basis.least_dbz(moved.field()),
+        "persistence": basis.least_dbz(unmoved.field()),
+    }
     return Tally(
         counts={method: truth.count(field).tolist() for method, field in fields.items()},
         unknown={method: truth.unknown(field) for method, field in fields.items()},
+        squared_errors=[truth.squared_error(layer.field(), index) for index, layer in enumerate(chances)],
         scan_time=frame.time,
         scan_digest=frame.digest,
     )
 
 
 async def age(store: Store, region: Region) -> Changes:
-    """Add final cards more than a day old into their day's, and drop the oldest days."""
+    """Add the cards whose last lead is more than a day old into their day's, and drop the oldest days."""
     newest = region.frames[-1].time
+    reach = max((issue.valid_times[-1] - issue.time for issue in region.forecasts), default=0)
     names = {name.decode() for name in await store.redis.hkeys(key(region.name, "scores"))}
     names -= {str(issue.time) for issue in region.forecasts}
     expired = {name for name in names if card_time(name) < newest - DAYS_KEPT * DAY}
-    final = [name for name in names - expired if ":" not in name and card_time(name) < newest - DAY]
+    final = [name for name in names - expired if ":" not in name and card_time(name) + reach < newest - DAY]
 
     cards = await store.scorecards(region.name, final)
     days = dict(card.day_card() for card in cards.values())

@@ -29,7 +29,7 @@ def test_a_shuffled_repeated_and_corrected_feed_gives_the_clean_forecast(region,
     region.send(11, shower(11) * 3)
     region.feed(random.Random(1).sample([*range(12), 3, 9, 11], 15))
 
-    assert region.json("frames") == other.json("frames")
+    assert region.frames() == other.frames()
     assert region.json("forecast")["id"] == other.json("forecast")["id"]
     xr.testing.assert_identical(region.dataset(), other.dataset())
 

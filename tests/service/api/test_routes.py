@@ -85,7 +85,7 @@ def test_a_png_needs_a_time(region):
 def test_a_form_upload_is_the_same_as_a_raw_one(service, region, other):
     reply = service.http.post(f"{region.path}/frames", files={"file": netcdf([shower(0)], [at(0)])})
     assert reply.json() == other.send(0)
-    assert region.json("frames") == other.json("frames")
+    assert region.frames() == other.frames()
     assert "no file" in refusal(
         service.http.post(f"{region.path}/frames", files={"file": (None, "text")}), 422
     )
@@ -128,7 +128,23 @@ def test_the_forecast_summary_agrees_with_the_download(storm):
     )
 
 
-@pytest.mark.parametrize("route", ["forecast", "forecast.nc", "scores"])
+@pytest.mark.parametrize(
+    "route",
+    [
+        "forecast",
+        "forecasts",
+        "forecast.nc",
+        "frames",
+        "frames.nc",
+        "status",
+        "point?row=1&col=1",
+        "scores",
+        "scores/series",
+        "loop.gif",
+        "layers/latest/rain_rate/1/0/0/0.png",
+        "layers/latest/rain_rate/0/tile.json",
+    ],
+)
 def test_a_poll_gets_304_until_there_is_news(region, route):
     region.feed(range(2))
     held = {"If-None-Match": f'"other", {region.get(route).headers["etag"]}'}
@@ -235,6 +251,7 @@ def test_scores_of_dry_weather_are_null(region):
         region.send(step, np.zeros(SHAPE))
     rows = region.json("scores")["scores"]
     assert len(rows) == 15
+    assert {row["brier"] for row in rows} == {0}
     assert {(row["csi"], row["pod"], row["far"], row["correct_negatives"]) for row in rows} == {
         (None, None, None, 48 * 144)
     }
@@ -251,6 +268,8 @@ def test_a_deleted_region_is_gone(service, region):
 def test_the_openapi_examples_run(service, storm, region):
     paths = service.http.get("/openapi.json").json()["paths"]
     for path, operation in ((path, methods["get"]) for path, methods in paths.items() if "get" in methods):
+        if path.endswith(("events", "{issued_at}")):  # one is endless, and the other has no fixed example
+            continue
         examples = {"path": {}, "query": {}}
         for parameter in operation.get("parameters", []):
             for example in parameter.get("examples", {}).values():

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from PIL import Image, ImageColor, ImageSequence
 
 from raincast.rainfall import AS_SENT
-from raincast_service.products.picture import DRY, PALETTE, captioned, rain_image, write_loop
+from raincast_service.products.picture import DRY, PALETTE, SCALES, captioned, rain_image, write_loop
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISION = {
@@ -13,8 +14,9 @@ VISION = {
 }
 
 
-def test_heavier_rain_is_darker_with_any_colour_vision():
-    linear = (np.array([ImageColor.getrgb(colour) for colour in (DRY, *PALETTE.values())]) / 255) ** 2.2
+@pytest.mark.parametrize("scale", SCALES.values())
+def test_more_is_darker_with_any_colour_vision(scale):
+    linear = (np.array([ImageColor.getrgb(colour) for colour in (DRY, *scale.colours.values())]) / 255) ** 2.2
     for name, matrix in VISION.items():
         luminance = np.clip(linear @ np.transpose(matrix), 0, 1) @ [0.2126, 0.7152, 0.0722]
         assert np.diff(116 * np.cbrt(luminance)).max() < -4, name  # CIE lightness
@@ -23,7 +25,7 @@ def test_heavier_rain_is_darker_with_any_colour_vision():
 def test_dry_unobserved_and_each_rate_look_different():
     rates = AS_SENT.rain_rate(AS_SENT.dbz([[0, np.nan, *PALETTE]]))
     dry, unobserved, *rain = np.asarray(rain_image(rates).convert("RGBA"))[0].tolist()
-    assert dry[3] == 0 and unobserved[3] == 255
+    assert dry[3] == 0 and unobserved[3] > 0
     assert rain == [[*ImageColor.getrgb(colour), 255] for colour in PALETTE.values()]
     assert unobserved not in rain
 
@@ -38,7 +40,7 @@ def test_one_wet_pixel_of_a_composite_stays_in_the_picture():
 def test_a_loop_leaves_no_trail(tmp_path):
     fields = np.zeros((2, 20, 20), np.float32)
     fields[0, 5, 5] = 2
-    write_loop(tmp_path / "loop.gif", zip(["now", "later"], fields, strict=True))
+    write_loop(tmp_path / "loop.gif", map(captioned, fields, ["now", "later"]))
     with Image.open(tmp_path / "loop.gif") as loop:
         seen = [frame.convert("RGB").getpixel((110, 110)) for frame in ImageSequence.Iterator(loop)]
     assert seen == [ImageColor.getrgb(PALETTE[2]), ImageColor.getrgb(DRY)]

@@ -11,7 +11,7 @@ from harness import shower
 
 from raincast import Nowcaster
 from raincast.rainfall import AS_SENT
-from raincast_service.api.scores import summarise
+from raincast_service.api.scores import ScoresParams, SeriesParams, summarise, trace
 from raincast_service.ingest import Grid
 from raincast_service.settings import Settings
 from raincast_service.store.intake import Intake
@@ -88,10 +88,11 @@ async def idle(store):
             await asyncio.sleep(0.002)
 
 
-async def scored(store, model=None):
+async def scored(store, model=None, window=None):
     cards = list((await store.scorecards("r")).values())
     return {
-        row.lead_minutes: row.forecasts for row in summarise(await store.region("r"), cards, model).scores
+        row.lead_minutes: row.forecasts
+        for row in summarise(await store.region("r"), cards, ScoresParams(model=model, window=window)).scores
     }
 
 
@@ -231,12 +232,18 @@ async def test_a_long_feed_is_bounded_loses_no_count_and_is_freed(store, monkeyp
 
         await feed(range(52))
         assert await scored(store) == {60: 50, 120: 49}
+        assert await scored(store, window="1h") == {60: 1, 120: 1}
+        assert await scored(store, window="1d") == {60: 24, 120: 24}
+        assert await scored(store, window="30d") == {60: 50, 120: 49}
+        cards = list((await store.scorecards("r")).values())
+        series = trace(await store.region("r"), cards, SeriesParams(interval="1d")).series
+        assert sum(row.forecasts for row in series if row.method == "model") == 50
         await assert_no_stray_keys(store)
         monkeypatch.setattr(scoring, "DAYS_KEPT", 2)
         await feed(range(52, 76))
         await feed(range(76, 100))
     assert np.ptp([keys for keys, _ in sizes]) <= 1  # the worker's own key comes and goes
-    assert sizes[1][1] == sizes[2][1] <= 27
+    assert sizes[1][1] == sizes[2][1] <= 29
     await store.delete("r")
     assert await store.redis.keys() == [JOBS.encode()]
 

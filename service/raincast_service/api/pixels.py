@@ -1,0 +1,65 @@
+"""Reading single pixels through time, at a cost that does not depend on the size of the grid."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raincast_service.api.common import Services
+from raincast_service.api.series import Timeline, timeline
+from raincast_service.api.views import View
+from raincast_service.store import tiles
+from raincast_service.store.records import Variable
+
+Pixel = tuple[int, int]
+Figures = NDArray[np.float64]
+
+VARIABLES: tuple[Variable, ...] = ("dbz", "low", "high", "accumulation", "probability")
+
+
+async def read_pixels(shared: Services, view: View, pixels: list[Pixel]) -> tuple[Figures, Figures]:
+    """Observed mm/h as (pixel, frame), and the forecast as (pixel, lead, figure).
+
+    The figures are the rate, its low and high ends, the depth, and then the chance of each threshold.
+    """
+    line, region = view.once(timeline), view.region
+    leads = len(line.issue.leads) if line.issue else 0
+    figures = len(VARIABLES) - 1 + len(region.settings.thresholds_mm_h)
+    scans = len(line.scans)
+    values = np.empty((len(pixels), scans + figures * leads), np.float32)
+
+    by_tile = defaultdict(list)
+    for index, (row, col) in enumerate(pixels if values.size else ()):
+        by_tile[row // tiles.SIDE, col // tiles.SIDE].append(index)
+    for place, indices in by_tile.items():
+        width = min(tiles.SIDE, region.grid.shape[1] - place[1] * tiles.SIDE)
+        offsets = [pixels[n][0] % tiles.SIDE * width + pixels[n][1] % tiles.SIDE for n in indices]
+        column = await _column(shared, region.name, line, place)
+        values[indices] = np.concatenate(column.at(offsets), axis=1)
+
+    in_dbz = slice(scans + 3 * leads)
+    values[:, in_dbz] = line.zr.rain_rate(values[:, in_dbz])
+    rounded = _significant(values)
+    observed = np.full((len(pixels), len(line.frames)), np.nan)
+    observed[:, [not frame.missing for frame in line.frames]] = rounded[:, :scans]
+    return observed, rounded[:, scans:].reshape(len(pixels), figures, leads).swapaxes(1, 2)
+
+
+async def _column(shared: Services, region: str, line: Timeline, place: tuple[int, int]) -> tiles.Column:
+    which = region, line.version, place
+    if (column := shared.views.columns.get(which)) is None:
+        scans = [frame.stored for frame in line.scans]
+        forecast = [line.issue.stored(variable) for variable in VARIABLES] if line.issue else []
+        blobs = await shared.store.blobs(
+            region,
+            [(stack, [tiles.name(n, *place) for n in range(stack.layers)]) for stack in scans + forecast],
+        )
+        column = shared.views.columns[which] = tiles.Column(scans + forecast, blobs)
+    return column
+
+
+def _significant(values: NDArray[np.float32]) -> Figures:
+    """What `Figure` does, for a whole array at once."""
+    exact = values.astype(np.float64)
+    scale = 10.0 ** (4 - np.floor(np.log10(np.fmax(exact, 1e-9))))
+    return np.rint(exact * scale) / scale
