@@ -45,7 +45,7 @@ class Packing:
                 steps = np.rint(scaled, out=scaled)
         limits = np.iinfo(self.dtype)
         with np.errstate(invalid="ignore"):
-            stored = np.clip(steps, limits.min, min(limits.max - 1, 2**30)).astype(self.dtype)
+            stored = steps.clip(limits.min, min(limits.max - 1, 2**30), out=steps).astype(self.dtype)
         stored[np.isnan(steps)] = limits.max
         return stored
 
@@ -76,6 +76,11 @@ class Stack(NamedTuple):
     layers: int
 
 
+def _compress(compressor: zstandard.ZstdCompressor, data: NDArray) -> bytes:
+    # Copied, because zstandard's result keeps the memory of the worst case.
+    return bytes(memoryview(compressor.compress(np.ascontiguousarray(data).data)))
+
+
 def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
     """The tiles of some (y, x) layers, which are numbered from `first`."""
     compressor = zstandard.ZstdCompressor(level=1)
@@ -86,7 +91,7 @@ def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
             tile = np.ascontiguousarray(stored[row * SIDE :, col * SIDE :][:SIDE, :SIDE])
             if packing.steps_per_unit:
                 tile = tile.view(np.uint8).reshape(tile.size, -1).T
-            tiles[name(number, row, col)] = compressor.compress(tile.tobytes())
+            tiles[name(number, row, col)] = _compress(compressor, tile)
     return tiles
 
 
@@ -132,11 +137,13 @@ class Layer:
 
 
 class Column:
-    """One tile's place through every layer of several stacks, unpacked for reading single pixels.
+    """One tile's place through every layer of several stacks, packed anew for reading single pixels.
 
-    Most byte planes hold one value throughout: dry tiles, high bytes, chances of a cloudburst. Only the
-    others are kept whole, so a national composite fits in a cache.
+    Most byte planes hold one value throughout: dry tiles, high bytes, chances of a cloudburst. The others
+    are compressed together in short runs of pixels, so that a wet national composite fits in a cache.
     """
+
+    RUN = 128
 
     def __init__(self, stacks: Sequence[Stack], blobs: Sequence[list[bytes]]) -> None:
         self._stacks = stacks
@@ -146,19 +153,26 @@ class Column:
             data = np.frombuffer(b"".join(map(decompress, layers)), np.uint8)
             width = np.dtype(stack.packing.dtype).itemsize
             if not stack.packing.steps_per_unit:
-                data = data.reshape(stack.layers, -1, width).swapaxes(1, 2)
+                data = np.ascontiguousarray(data.reshape(stack.layers, -1, width).swapaxes(1, 2))
             parts.append(data.reshape(stack.layers * width, -1))
         varies = [part.min(axis=1) != part.max(axis=1) for part in parts]
         self._ends = np.cumsum([len(part) for part in parts]).tolist()
         self._fixed = np.concatenate([part[:, 0] for part in parts])
         self._varying = np.flatnonzero(np.concatenate(varies))
-        self._planes = np.concatenate([part[rows] for part, rows in zip(parts, varies, strict=True)])
-        self.nbytes = self._planes.nbytes + 5000
+        planes = np.concatenate([part[rows] for part, rows in zip(parts, varies, strict=True)])
+        compressor = zstandard.ZstdCompressor(level=1)
+        self._runs = [
+            _compress(compressor, planes[:, start : start + self.RUN])
+            for start in range(0, planes.shape[1] if planes.size else 0, self.RUN)
+        ]
+        self.nbytes = sum(map(len, self._runs)) + 10_000
 
     def at(self, offsets: list[int]) -> list[Field]:
         """Each stack's (pixel, layer) values. Pixels are counted row by row within the tile."""
         raw = self._fixed[None].repeat(len(offsets), 0)
-        raw[:, self._varying] = self._planes[:, offsets].T
+        for pixel, offset in zip(raw, offsets if self._runs else (), strict=False):
+            run = np.frombuffer(zstandard.decompress(self._runs[offset // self.RUN]), np.uint8)
+            pixel[self._varying] = run.reshape(len(self._varying), -1)[:, offset % self.RUN]
         return [
             stack.packing.unpack(raw[:, start:end].view(stack.packing.dtype))
             for stack, start, end in zip(self._stacks, [0, *self._ends], self._ends, strict=False)

@@ -46,3 +46,16 @@ def test_a_forecast_on_a_threshold_still_reaches_it_once_stored(zr):
 def test_whole_steps_are_stored_as_they_are():
     steps = np.arange(-3200, 9000, dtype=np.float32) / 100
     np.testing.assert_array_equal(tiles.FORECAST_DBZ.rounded(steps), steps)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.integers(1, 128), st.integers(1, 128), st.booleans())
+def test_a_column_gives_each_pixel_of_every_stack(rows, cols, dry):
+    random = np.random.default_rng(0)
+    fields = random.uniform(0, 0 if dry else 2, (3, rows, cols)).astype(np.float32)
+    fields[1] = np.nan
+    stacks = [tiles.Stack("", packing, 3) for packing in (tiles.CHANCE, tiles.EXACT, tiles.DEPTH_MM)]
+    column = tiles.Column(stacks, [list(tiles.encode(fields, stack.packing).values()) for stack in stacks])
+    offsets = [0, rows * cols - 1, *random.integers(0, rows * cols, 5)]
+    for values in column.at(offsets):
+        np.testing.assert_allclose(values, fields.reshape(3, -1)[:, offsets].T, atol=0.0051)
