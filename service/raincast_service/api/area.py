@@ -96,7 +96,6 @@ async def post_area(
     means, and lowers `covered_share`.
     """
     shared = services(request)
-    shape = await asyncio.to_thread(shape_of, geojson)
 
     async def read(view: View) -> AreaResponse:
         if not view.region.grid.georeferenced:
@@ -104,6 +103,7 @@ async def post_area(
         return await survey(shared, view, await asyncio.to_thread(lay_over, view.region.grid, shape))
 
     async with shared.heavy:
+        shape = await asyncio.to_thread(shape_of, geojson)
         reply = await shared.views.read(region, read)
     body = reply.table() if format == "csv" else reply.model_dump_json()
     return Response(body, media_type=MEDIA_TYPES[format])

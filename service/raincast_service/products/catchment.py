@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ MAX_VERTICES = 20_000
 MAX_PARTS = 500
 MAX_SPAN_DEGREES = 90
 MAX_OUTLINE_DEGREES = 2000
+MAX_CROSSINGS = 500  # of one parallel: checking and clipping take time as the square of this
 EDGE_DEGREES = 0.05  # GeoJSON's edges are straight in longitude and latitude, so on a grid they curve
 SAMPLES = 2**22  # shared among the pixels, to weigh those that the outline cuts
 EARTH_KM = 6371.007
@@ -75,9 +77,20 @@ def shape_of(geojson: GeoJSON) -> shapely.Geometry:
         raise TooLarge(
             f"the polygon's outline is {shape.length:,.0f} degrees long; the limit is {MAX_OUTLINE_DEGREES:,}"
         )
+    if (crossings := _most_crossings(parts)) > MAX_CROSSINGS:
+        raise TooLarge(
+            f"the polygon's outline crosses one parallel {crossings:,} times; the limit is {MAX_CROSSINGS}, "
+            "so simplify it"
+        )
     if not shape.is_valid:
         raise BadPolygon(f"the polygon is broken: {shapely.is_valid_reason(shape)}")
     return shape
+
+
+def _most_crossings(parts: list[Rings]) -> int:
+    edges = [(start[1], end[1]) for rings in parts for ring in rings for start, end in pairwise(ring)]
+    souths, norths = np.sort(np.sort(edges, axis=1), axis=0).T
+    return int((np.searchsorted(souths, souths, "right") - np.searchsorted(norths, souths, "right")).max())
 
 
 def _polygon(rings: Rings) -> shapely.Polygon:

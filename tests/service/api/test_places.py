@@ -153,6 +153,7 @@ CIRCLE = [[10.5 + math.cos(n / 2400) / 9, 0.8 + math.sin(n / 2400) / 9] for n in
         ({"type": "Point", "coordinates": [10, 1]}, 422, "Polygon"),
         (polygon([[-180, -90], [180, -90], [180, 90], [-180, -90]]), 413, "spans 360"),
         (polygon([[n % 2 * 80, n / 100] for n in [*range(99), 0]]), 413, "outline"),
+        (polygon([[10 + n / 9999, 0.8 + n % 2 / 99] for n in [*range(999), 0]]), 413, "one parallel"),
         (polygon(CIRCLE, CIRCLE), 413, "vertices"),
         (polygon(CIRCLE * 5), 413, "too large"),
     ],
