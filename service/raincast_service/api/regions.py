@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from raincast_service.api.common import RegionName, age, services, tagged, utc
 from raincast_service.api.forecast import is_stale
+from raincast_service.store.cadence import MAX_STEP
 from raincast_service.store.region import Region
 from raincast_service.store.settings import RegionSettings
 
@@ -52,7 +53,7 @@ class StatusList(BaseModel):
 
 def status_of(region: Region) -> Status:
     newest = region.frames[-1].time if region.frames else None
-    step = region.step
+    step, relied_on = region.step, region.forecast.time if region.forecast else newest
     return Status(
         name=region.name,
         frames=len(region.buffer),
@@ -60,9 +61,7 @@ def status_of(region: Region) -> Status:
         age_seconds=None if newest is None else age(newest),
         step_seconds=step,
         issued_at=utc(region.forecast.time) if region.forecast else None,
-        stale=bool(
-            newest and step and is_stale(region, region.forecast.time if region.forecast else newest, step)
-        ),
+        stale=relied_on is not None and is_stale(region, relied_on, step or MAX_STEP),
         replay=region.settings.replay,
         pending=region.job is not None,
         waiting_for=region.lacks(),

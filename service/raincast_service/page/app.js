@@ -60,7 +60,7 @@ function dropMap() {
 
 async function updatePoint() {
   const asked = place;
-  if (asked) await showPoint(path(), asked, status.replay, () => asked === place);
+  if (asked) await showPoint(path(), asked, status, () => asked === place);
 }
 
 async function update() {

@@ -59,7 +59,7 @@ export function addPlainGrid(map) {
 }
 
 export function addBackdrop(map, { basemap_url, basemap_attribution }) {
-  L.control.scale({ imperial: false, position: "bottomright", maxWidth: 70 }).addTo(map);
+  L.control.scale({ imperial: false, position: "bottomright", maxWidth: 90 }).addTo(map);
   if (basemap_url) {
     L.tileLayer(basemap_url, { attribution: element("span", basemap_attribution).innerHTML, zIndex: 0 }).addTo(map);
     return;

@@ -13,14 +13,14 @@ const plot = chart($("point-chart"), {
   bands: [{ series: [1, 2], fill: colour("range") }],
 });
 
-function outlook(point, { stale, issued_at }, replay) {
+function outlook(point, issued_at, { stale, replay }) {
   const { starts, stops, resumes, known_until } = point;
   const present = replay ? Date.parse(issued_at) : now();
   const wait = (turn) => Date.parse(turn.time) - present;
   const again = resumes ? `, and again from ${clock(resumes.time)}` : "";
   const until = stops ? ` until about ${clock(stops.time)}${again}` : "";
   if (point.now === "outside") return "Outside this region";
-  if (stale) return "This forecast is out of date";
+  if (stale) return "Out of date";
   if (point.now === "rain") return `Raining${until || (known_until ? `, with no break expected by ${clock(known_until)}` : " now")}`;
   if (starts) return `${wait(starts) >= 60_000 ? `Rain in ${span(wait(starts))}` : "Rain about now"}${until && `,${until}`}`;
   if (point.now === "unobserved") return "Not observed by radar";
@@ -45,16 +45,16 @@ export function clearPoint() {
 }
 
 /** `isCurrent` says whether the answer is still wanted when it comes. */
-export async function showPoint(path, place, replay, isCurrent) {
+export async function showPoint(path, place, status, isCurrent) {
   const reply = await ask(`${path}/points`, { points: [place] });
   if (!reply || !isCurrent()) return;
   const [point] = reply.points;
   const { observed, forecast } = point;
   $("place").textContent =
     "row" in place ? `Row ${place.row}, column ${place.col}` : `${degrees(place.lat, "NS", 3)} ${degrees(place.lon, "EW", 3)}`;
-  $("outlook").textContent = outlook(point, reply, replay);
+  $("outlook").textContent = outlook(point, reply.issued_at, status);
   $("details").textContent = details(point, reply.thresholds_mm_h);
-  $("point").hidden = !observed.length;
+  $("point").hidden = observed.length < 2;
 
   // The forecast's lines start from the newest scan.
   const ahead = (name) => [

@@ -31,7 +31,7 @@ def bounds(grid: Grid) -> Bounds:
 @lru_cache(maxsize=1024)
 def outline(grid: Grid) -> list[tuple[float, float]]:
     """A closed ring of (longitude, latitude)."""
-    mesh = np.stack(_mesh(grid, 9), axis=-1)
+    mesh = np.stack(_mesh(grid, 25), axis=-1)
     ring = np.concatenate([mesh[:-1, 0], mesh[-1, :-1], mesh[:0:-1, -1], mesh[0, ::-1]])
     return [(lon, lat) for lon, lat in ring[np.isfinite(ring).all(axis=1)].round(5).tolist()]
 

@@ -115,6 +115,7 @@ def test_a_missing_forecast_says_what_it_lacks(region):
     region.send(0)
     assert "two usable scans" in refusal(region.get("forecast"), 404)
     assert "two usable scans" in refusal(region.get("forecast.nc"), 404)
+    assert region.json("status")["stale"] is True  # by years, though its step is not known yet
     point = region.json("point", row=20, col=24)
     assert (point["observed"], point["forecast"]) == ([{"time": iso(at(0)), "mm_h": 40}], [])
 
