@@ -4,8 +4,11 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
+import threading
 import time as clock
+import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -27,13 +30,16 @@ def demo(
     files: Annotated[
         list[Path] | None, typer.Argument(help="Replay these, and not the synthetic storm.")
     ] = None,
-    keep: Annotated[bool, typer.Option("--keep", help="Go on serving afterwards, until Ctrl-C.")] = False,
+    keep: Annotated[
+        bool | None,
+        typer.Option(help="Go on serving the map afterwards, until Ctrl-C.", show_default="at a terminal"),
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
     settings: SetOption = None,
     time: TimeOption = None,
     step_seconds: StepOption = None,
 ) -> None:
-    """Start the whole service, replay a storm through its API, and print the scores."""
+    """Start the whole service, replay a storm through its API, print the scores and show the map."""
     from rich.progress import track
 
     from raincast_service.cli import storm
@@ -63,10 +69,15 @@ def demo(
             else:
                 client.wait()
         _print_scores(client.get("/forecast"), client.get("/scores")["scores"])
-        if keep:
-            typer.echo(f"Serving the region `demo` until Ctrl-C. Start at {http.base_url.join('/docs')}")
-            with suppress(KeyboardInterrupt):
-                signal.pause()
+        page, watched = str(http.base_url.join("/")), sys.stdin.isatty() and sys.stdout.isatty()
+        if not (watched if keep is None else keep):
+            typer.echo("With --keep, the demo goes on to serve its map.")
+            return
+        with suppress(KeyboardInterrupt):
+            typer.echo(f"The map is at {page} and the API's manual at {page}docs, until Ctrl-C.")
+            if watched:
+                webbrowser.open(page)
+            threading.Event().wait()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import os
 import subprocess
 
+import httpx
 import numpy as np
 import pytest
 import xarray as xr
@@ -132,3 +133,29 @@ def test_the_demo_needs_no_redis_and_beats_persistence(monkeypatch):
     light = [[float(cell) for cell in row] for row in rows if row[:1] == ["0.5"]]
     assert [row[1] for row in light] == [5, 25, 50]
     assert all(row[2] > row[-1] for row in light)
+
+
+def test_at_a_terminal_the_demo_opens_its_map_and_stays(folder, tmp_path, monkeypatch):
+    opened, browser = tmp_path / "opened", tmp_path / "browser"
+    browser.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
+    browser.chmod(0o700)
+    monkeypatch.setenv("BROWSER", str(browser))
+    ours, theirs = os.openpty()
+    command, settings = [*RAINCAST, "demo", folder], environment(model="persistence")
+    with (
+        os.fdopen(ours, "rb", 0) as screen,
+        subprocess.Popen(command, env=settings, stdin=theirs, stdout=theirs) as demo,
+    ):
+        os.close(theirs)
+        try:
+            shown = b""
+            while b"The map is at" not in shown:
+                shown += screen.read(4096) or pytest.fail("the demo ended")
+            until(opened.exists)
+            assert (
+                "<title>raincast" in httpx.get(opened.read_text().strip(), trust_env=False, timeout=120).text
+            )
+        finally:
+            demo.terminate()
+            demo.wait(120)
+    assert demo.returncode == 0
