@@ -7,18 +7,20 @@ import typer
 
 from raincast_service.cli.reading import Files, SetOption, StepOption, TimeOption, parse_settings, read_files
 
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="RAINCAST_MODEL", help="Weights, persistence or extrapolation.", show_default="shipped"
+    ),
+]
+
 
 def forecast(
     files: Files,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="OUT.nc for CF NetCDF, or OUT.gif to draw it.")
     ],
-    model: Annotated[
-        str | None,
-        typer.Option(
-            envvar="RAINCAST_MODEL", help="Weights, persistence or extrapolation.", show_default="shipped"
-        ),
-    ] = None,
+    model: ModelOption = None,
     device: Annotated[
         str | None,
         typer.Option(envvar="RAINCAST_DEVICE", help="cpu or cuda.", show_default="the best there is"),

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raincast_service.cli.forecast import ModelOption
+
 if TYPE_CHECKING:
     from raincast_service.settings import Settings
 
@@ -38,17 +40,18 @@ def serve(
 
 def worker(
     data_dir: DataDir = None,
+    model: ModelOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only test that a worker on this host lives.")
     ] = False,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run one more worker. RAINCAST_MODEL and RAINCAST_DEVICE choose its weights and its device."""
+    """Run one more worker. RAINCAST_DEVICE chooses its device."""
     import uvloop
 
     from raincast_service.runtime.work import check_worker, run_worker
 
-    settings = _start(data_dir)
+    settings = _start(data_dir).model_copy(update={"model": model})
     uvloop.run(check_worker(settings) if check else run_worker(settings, parent))
 
 

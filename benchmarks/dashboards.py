@@ -1,0 +1,161 @@
+"""Time the dashboards' routes on a small and a large region, and tiles beside Pillow's own encoding.
+
+    python benchmarks/dashboards.py [--points N] [--model extrapolation]
+
+It starts its own service, which needs redis-server. Both regions are paved with the demo's storm, so they
+are equally wet, and far wetter than a real composite. No worker runs while it times.
+"""
+
+import io
+import json
+import socket
+import tempfile
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from http.client import HTTPConnection
+from math import asinh, floor, pi, radians, tan
+from pathlib import Path
+
+import httpx
+import numpy as np
+import typer
+from PIL import Image
+from upload import milliseconds, running
+
+from raincast_service.cli import storm
+from raincast_service.cli.client import Client
+
+SHAPES = {"small": (256, 256), "large": (2200, 1900)}
+SCANS = 10
+WEIGHTS = Path(__file__).parents[1] / "weights" / "raincast.safetensors"
+
+
+class Timer:
+    """Requests on one kept-alive connection, through a client that adds little time of its own."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = HTTPConnection("127.0.0.1", port)
+        self.body = b""
+
+    def __call__(self, path: str, body: object = None) -> float:
+        data = None if body is None else json.dumps(body).encode()
+
+        def ask() -> None:
+            self._connection.request(
+                "POST" if data else "GET", path, data, {"Content-Type": "application/json"}
+            )
+            reply = self._connection.getresponse()
+            self.body = reply.read()
+            if reply.status != 200:
+                raise RuntimeError(f"{path}: {self.body!r}")
+
+        return milliseconds(ask)
+
+
+def send_storm(client: Client, shape: tuple[int, int]) -> None:
+    rows, cols = shape
+    bounds = [4_321_000 - cols * 500, 3_210_000 - rows * 500, 4_321_000 + cols * 500, 3_210_000 + rows * 500]
+    client.amend_settings(storm.SETTINGS | {"crs": "EPSG:3035", "bounds": bounds, "replay": True})
+    for step, scan in enumerate(storm.scans(SCANS)):
+        paved, file = np.tile(np.asarray(Image.open(io.BytesIO(scan))), (14, 9))[:rows, :cols], io.BytesIO()
+        Image.fromarray(paved).save(file, "PNG", compress_level=1)
+        client.post(file.getvalue(), datetime(2024, 6, 1, 0, 5 * step, tzinfo=UTC))
+
+
+def report(what: str, time_one: Callable[[str, int], float], repeats: int) -> None:
+    """The regions take turns, so that a busy moment slows both."""
+    small, large = np.median([[time_one(name, n) for name in SHAPES] for n in range(repeats)], axis=0)
+    print(f"| {what} | {small:.2f} | {large:.2f} | {large / small:.2f} |")
+
+
+def time_routes(timed: Timer, points: int) -> None:
+    random = np.random.default_rng(0)
+
+    def place(name: str) -> dict[str, int]:
+        return dict(zip(("row", "col"), random.integers(0, SHAPES[name]).tolist(), strict=True))
+
+    def get(route: str) -> Callable[[str, int], float]:
+        return lambda name, n: timed(f"/v1/regions/{name}/" + route.format(lead=n + 1, **place(name)))
+
+    def first(name: str, n: int) -> float:
+        return timed(f"/v1/regions/{name}/point?row={n // 2 * 128}&col={n % 2 * 128}")
+
+    def batch(name: str, _: int) -> float:
+        return timed(f"/v1/regions/{name}/points", {"points": [place(name) for _ in range(1000)]})
+
+    def area(name: str, _: int) -> float:
+        ring = [[9.5, 51.7], [10.5, 51.7], [10.5, 52.3], [9.5, 52.3], [9.5, 51.7]]
+        return timed(f"/v1/regions/{name}/area", {"type": "Polygon", "coordinates": [ring]})
+
+    print("| Median, ms | 256x256 | 2200x1900 | Ratio |\n|---|---|---|---|")
+    report("`forecast`", get("forecast"), points)
+    report("`point`, the first in its 128x128 pixels", first, 4)
+    report("`point`, the same again", get("point?lat=52&lon=10"), points)
+    report(f"`point`, the first {points} at random", get("point?row={row}&col={col}"), points)
+    report("`points`, 1,000 at random", batch, 3)
+    report(f"`point`, {points} more at random", get("point?row={row}&col={col}"), points)
+    report("`area`, 70x70 km", area, 5)
+    report("`image.png`", get("layers/latest/rain_rate/{lead}/image.png"), 5)
+    report("`data.png`", get("layers/latest/rain_rate/{lead}/data.png"), 5)
+    report("`loop.gif`", get("loop.gif"), 1)
+
+
+def time_tiles(timed: Timer, name: str, zoom: int, leads: list[dict]) -> None:
+    """The four tiles around the region's centre, at each lead. None has been drawn before."""
+    x, y = (
+        floor((10 + 180) / 360 * 2**zoom - 0.5),
+        floor((1 - asinh(tan(radians(52))) / pi) / 2 * 2**zoom - 0.5),
+    )
+    rows = []
+    for lead in leads:
+        for corner in range(4):
+            path = lead["tiles"].format(z=zoom, x=x + corner % 2, y=y + corner // 2)
+            uncached, cached = timed(path), timed(path)
+            palette = Image.open(io.BytesIO(timed.body))
+            if palette.getbbox():
+                forms = palette.convert("RGBA"), palette
+                rows.append(
+                    [
+                        uncached,
+                        cached,
+                        *(milliseconds(partial(form.save, io.BytesIO(), "PNG")) for form in forms),
+                    ]
+                )
+    uncached, cached, rgba, indexed = np.median(rows, axis=0)
+    print(
+        f"| {'x'.join(map(str, SHAPES[name]))} | {zoom} | {uncached:.2f} | {cached:.2f} "
+        f"| {rgba:.2f} | {uncached / rgba:.1f} | {indexed:.2f} | {uncached / indexed:.1f} |"
+    )
+
+
+def main(points: int = 300, model: str = str(WEIGHTS)) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as http,
+    ):
+        clients = {name: Client(http, name, patience_seconds=120) for name in SHAPES}
+        with running("serve", "--no-worker", "--port", str(port), "--data-dir", folder):
+            for name, client in clients.items():
+                send_storm(client, SHAPES[name])
+            with running("worker", "--data-dir", folder, "--model", model):
+                for client in clients.values():
+                    client.wait()
+            timed = Timer(port)
+            time_routes(timed, points)
+            print("\n| Tile, ms | Zoom | Uncached | Cached | Pillow RGBA | Ratio | Pillow palette | Ratio |")
+            print("|---" * 8 + "|")
+            for name, client in clients.items():
+                for zoom in (
+                    10,
+                    8,
+                    6,
+                    4,
+                ):  # from near to far, so that each has parts of the grid left to read
+                    time_tiles(timed, name, zoom, client.get("/forecast")["leads"])
+
+
+if __name__ == "__main__":
+    typer.run(main)
