@@ -33,6 +33,9 @@ services:
     command: [raincast, serve, --no-worker, --host, 0.0.0.0]
     environment:
       RAINCAST_REDIS_URL: redis://redis:6379
+      RAINCAST_CORS_ORIGINS: ${RAINCAST_CORS_ORIGINS:-}
+      RAINCAST_BASEMAP_URL: ${RAINCAST_BASEMAP_URL:-}
+      RAINCAST_BASEMAP_ATTRIBUTION: ${RAINCAST_BASEMAP_ATTRIBUTION:-}
     # Anyone who reaches this port can write, so it stays on the host's loopback.
     ports:
       - "127.0.0.1:${RAINCAST_PORT:-8000}:8000"

@@ -1,4 +1,5 @@
 import secrets
+import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -70,3 +71,35 @@ def region(service):
 @pytest.fixture
 def other(service):
     return service.region(secrets.token_hex(4))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright runs, no other test can start an event loop."""
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs chromium or google-chrome on PATH")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test if it logs an error or reaches beyond loopback."""
+    faults = []
+    with browser.new_context(timezone_id="UTC", locale="en-GB", reduced_motion="reduce") as context:
+        context.set_default_timeout(120_000)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on(
+            "console",
+            lambda message: message.type == "error" and faults.append((message.text, message.location)),
+        )
+        page.on(
+            "request", lambda sent: sent.url.startswith(("http://127.0.0.1", "data:")) or faults.append(sent)
+        )
+        yield page
+    assert faults == []

@@ -71,6 +71,26 @@ def test_bom_netcdf(shipped, radar):
         np.testing.assert_allclose(forecasts[-1].y, sent.y)
         np.testing.assert_allclose(scans[max(scans)], sent.precipitation * 10, rtol=0.01)
 
+    hour_ago = region.json("forecasts")["forecasts"][-11]["issued_at"]
+    chances = region.dataset(issued_at=hour_ago, leads=10).probability.sel(threshold=2).values[0]
+    errors = (np.nan_to_num(chances) - (scans[max(scans)] >= 2))[~np.isnan(scans[max(scans)])]
+    rows = region.json("scores/series", window="1m", lead_minutes=60, threshold_mm_h=2)["series"]
+    assert [row["brier"] for row in rows if row["method"] == "model"] == pytest.approx(
+        [np.mean(errors**2)], rel=1e-4
+    )
+
+    places = [{"row": row, "col": col} for row in range(200, 400, 20) for col in range(100, 400, 20)]
+    leads = [
+        lead
+        for one in region.query("points", {"points": places}).json()["points"]
+        for lead in one["forecast"]
+    ]
+    leads = [lead for lead in leads if lead["mm_h"] is not None]
+    assert any(lead["p10_mm_h"] < lead["p90_mm_h"] for lead in leads)
+    for lead in leads:  # the range and the chances are one law; rounding may move either a little
+        assert lead["probability"][1] <= 0.11 or lead["p90_mm_h"] >= 2
+        assert lead["probability"][1] >= 0.89 or lead["p10_mm_h"] <= 2
+
 
 def test_mrms_png(shipped, radar):
     region, files = shipped.region("mrms"), sorted((radar / "native" / "mrms-png").glob("*.png"))
