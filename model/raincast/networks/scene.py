@@ -5,6 +5,7 @@ Nothing here is learned. Intensities are dBZ / DBZ_UNIT, with 0 for no echo.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -78,10 +79,11 @@ def fine_fields(newest_dbz: Tensor, now: Tensor) -> Tensor:
     size = newest_dbz.shape[-2:]
     sharp = torch.lerp(resize(now, size), *_intensity(newest_dbz))
     reach = size[0] // now.shape[-2] // CELL
-    smooth = sharp
-    for _ in range(2):
-        smooth = F.avg_pool2d(F.pad(smooth, [reach] * 4, mode="replicate"), 2 * reach + 1, 1)
-    return torch.cat([sharp, smooth], 1)
+    smooth = F.pad(sharp, [2 * reach] * 4, mode="replicate")
+    for axis in (2, 3, 2, 3):  # a running mean, twice
+        length = smooth.shape[axis] - 2 * reach
+        smooth = reduce(torch.add, (smooth.narrow(axis, first, length) for first in range(2 * reach + 1)))
+    return torch.cat([sharp, smooth / (2 * reach + 1) ** 4], 1)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
