@@ -1,6 +1,9 @@
-# Redis, the API and one GPU worker. On a host without a GPU:
+# Redis, the API and one GPU worker. docs/deploy.md says how to make the keys that it asks for. On a host
+# without a GPU:
 #   docker compose -f docker-compose.yml -f docker/compose.cpu.yml up
 name: raincast
+
+x-redis-url: &redis-url "redis://:${RAINCAST_REDIS_PASSWORD:?put one in .env, from `openssl rand -hex 24`}@redis:6379"
 
 x-raincast: &raincast
   build:
@@ -17,7 +20,20 @@ x-raincast: &raincast
 services:
   redis:
     image: redis:7.4-alpine
-    command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --save, ""]
+    # The password goes in on standard input, because anyone on the host can list a command's arguments.
+    command:
+      - sh
+      - -c
+      - |
+        exec redis-server - <<END
+        requirepass "$$REDISCLI_AUTH"
+        appendonly yes
+        appendfsync always
+        save ""
+        maxmemory ${RAINCAST_REDIS_MAXMEMORY:-0}
+        END
+    environment:
+      REDISCLI_AUTH: ${RAINCAST_REDIS_PASSWORD:-}
     user: redis
     restart: unless-stopped
     stop_grace_period: 60s
@@ -32,11 +48,18 @@ services:
     <<: *raincast
     command: [raincast, serve, --no-worker, --host, 0.0.0.0]
     environment:
-      RAINCAST_REDIS_URL: redis://redis:6379
+      RAINCAST_REDIS_URL: *redis-url
+      RAINCAST_WRITE_KEYS: "${RAINCAST_WRITE_KEYS:?put one in .env, from `openssl rand -hex 24`}"
+      RAINCAST_READ_KEYS: "${RAINCAST_READ_KEYS?put one in .env, or leave it empty there and set RAINCAST_OPEN_READS=true}"
+      RAINCAST_OPEN_READS: ${RAINCAST_OPEN_READS:-}
+      RAINCAST_MAX_REGIONS: ${RAINCAST_MAX_REGIONS:-}
+      RAINCAST_MAX_UPLOADS: ${RAINCAST_MAX_UPLOADS:-}
+      RAINCAST_MAX_STREAMS: ${RAINCAST_MAX_STREAMS:-}
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
       RAINCAST_CORS_ORIGINS: ${RAINCAST_CORS_ORIGINS:-}
       RAINCAST_BASEMAP_URL: ${RAINCAST_BASEMAP_URL:-}
       RAINCAST_BASEMAP_ATTRIBUTION: ${RAINCAST_BASEMAP_ATTRIBUTION:-}
-    # Anyone who reaches this port can write, so it stays on the host's loopback.
+    # On the host's loopback, for a TLS proxy: keys must not cross a network in plain HTTP.
     ports:
       - "127.0.0.1:${RAINCAST_PORT:-8000}:8000"
     stop_grace_period: 20s
@@ -50,7 +73,7 @@ services:
     <<: *raincast
     command: [raincast, worker]
     environment:
-      RAINCAST_REDIS_URL: redis://redis:6379
+      RAINCAST_REDIS_URL: *redis-url
       RAINCAST_DEVICE: cuda
     stop_grace_period: 60s
     healthcheck:

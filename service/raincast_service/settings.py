@@ -1,27 +1,54 @@
 """Settings of a process, read from RAINCAST_* environment variables."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-Words = Annotated[list[str], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())]
+KEY = r"[A-Za-z0-9._~+/=-]{16,}"
+
+T = TypeVar("T")
+Words = Annotated[list[T], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="RAINCAST_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="RAINCAST_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".local" / "share" / "raincast")
     model: str | None = None
     device: str | None = None
+    write_keys: Words[SecretStr] = Field([], validate_default=False)
+    read_keys: Words[SecretStr] = Field([], validate_default=False)
+    open_reads: bool = False
     max_regions: int = Field(1000, ge=1)
+    max_uploads: int = Field(64, ge=1)
+    max_streams: int = Field(10_000, ge=1)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     lease_seconds: float = Field(12, ge=1)
-    cors_origins: Words = Field([], validate_default=False)
+    cors_origins: Words[str] = Field([], validate_default=False)
     basemap_url: str | None = Field(None, pattern=r"^(https?:/)?/.*\{z\}")
     basemap_attribution: str = ""
+
+    @model_validator(mode="after")
+    def _keys_are_sound(self) -> Self:
+        forms = {"WRITE": (self.write_keys, KEY + r"(:[\w.-]+)*"), "READ": (self.read_keys, KEY)}
+        secrets = []
+        for kind, (entries, form) in forms.items():
+            for number, entry in enumerate(entries, 1):
+                if not re.fullmatch(form, entry.get_secret_value()):
+                    raise ValueError(
+                        f"key {number} of RAINCAST_{kind}_KEYS must be 16 or more letters, digits or "
+                        "._~+/=- (try `openssl rand -hex 24`), and only a write key takes :REGION after it"
+                    )
+                secrets.append(entry.get_secret_value().partition(":")[0])
+        if len(set(secrets)) < len(secrets):
+            raise ValueError("a key is listed twice; give a write key all its regions, as KEY:north:south")
+        return self
 
     @property
     def redis_socket(self) -> Path:

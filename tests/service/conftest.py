@@ -30,8 +30,10 @@ class RedisServer:
         self.url = f"unix://{self.socket}"
         self.client = redis.Redis.from_url(self.url)
 
-    def start(self):
-        self.process = subprocess.Popen(own_redis.command(self.socket), stdout=subprocess.DEVNULL)
+    def start(self, *options):
+        self.process = subprocess.Popen(
+            [*own_redis.command(self.socket), *options], stdout=subprocess.DEVNULL
+        )
         until(self._answers)
 
     def kill(self):

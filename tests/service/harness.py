@@ -14,6 +14,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 from scores.categorical import ThresholdEventOperator
 
 RAINCAST = [sys.executable, "-m", "raincast_service"]
@@ -96,12 +97,12 @@ def run(*arguments, **settings):
 class Service:
     """`raincast serve`, as a user starts it."""
 
-    def __init__(self, *options, port=None, **settings):
+    def __init__(self, *options, port=None, stderr=None, **settings):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
         command = [*RAINCAST, "serve", "--port", str(self.port), *map(str, options)]
-        self.process = subprocess.Popen(command, env=environment(**settings))
+        self.process = subprocess.Popen(command, env=environment(**settings), stderr=stderr)
         self._probe = "/healthz" if "--no-worker" in options else "/readyz"
 
     def __enter__(self):
@@ -120,6 +121,14 @@ class Service:
 
     def region(self, name):
         return RegionClient(self.http, name)
+
+    def metric(self, name, **labels):
+        """The first sample that has these labels, if any does."""
+        for family in text_string_to_metric_families(self.http.get("/metrics").raise_for_status().text):
+            for sample in family.samples:
+                if sample.name == f"raincast_{name}" and labels.items() <= sample.labels.items():
+                    return sample.value
+        return None
 
 
 class RegionClient:

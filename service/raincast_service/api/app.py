@@ -15,21 +15,23 @@ from raincast_service.api import (
     frames,
     health,
     layers,
+    metrics,
     page,
     point,
     problems,
     regions,
     scores,
 )
+from raincast_service.api.access import Gate
 from raincast_service.api.changes import Changes
 from raincast_service.api.common import Services
-from raincast_service.api.lane import Lane
+from raincast_service.api.journal import Journal
+from raincast_service.api.lane import Lane, Room
 from raincast_service.api.views import Views
 from raincast_service.ingest import Decoder
 from raincast_service.settings import Settings
 from raincast_service.store.regions import Store
 
-MAX_UPLOADS = 64
 MAX_DOWNLOADS = 16
 
 
@@ -39,7 +41,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
         views = Views(store)
         # Downloads have a process of their own, so that a slow one never holds up a scan.
         async with (
-            Decoder() as reader,
+            Decoder(max_waiting=settings.max_uploads) as reader,
             Decoder(1, deadline_seconds=900) as writer,
             Changes(store, views) as changes,
         ):
@@ -48,8 +50,9 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
                 store,
                 views,
                 changes,
-                uploads=Lane("uploads", reader, MAX_UPLOADS),
-                downloads=Lane("downloads", writer, MAX_DOWNLOADS),
+                uploads=Lane("uploads", settings.max_uploads, reader),
+                downloads=Lane("downloads", MAX_DOWNLOADS, writer),
+                streams=Room("streams", settings.max_streams),
             )
             yield
 
@@ -65,16 +68,29 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
         responses={"default": {"description": "A problem document that names the cause.", **refusal}},
     )
     # Routes are tried in order, so the polled ones come first.
-    for module in (forecast, point, layers, scores, events, area, frames, downloads, regions, health, page):
+    polled = forecast, point, layers, scores
+    for module in (*polled, events, area, frames, downloads, regions, health, metrics, page):
         app.include_router(module.router)
     app.mount("/static", page.files)
     problems.install(app)
+    # Each wraps those before it. CORS is outside the gate, because a preflight carries no key.
+    app.add_middleware(Gate, settings)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST"],
-            allow_headers=["If-None-Match", "Last-Event-ID"],
+            allow_headers=["Authorization", "If-None-Match", "Last-Event-ID"],
             expose_headers=["ETag", "Retry-After"],
         )
+    app.add_middleware(Journal)
+    if settings.write_keys or settings.read_keys:
+        _declare_keys(app)
     return app
+
+
+def _declare_keys(app: FastAPI) -> None:
+    """Gives /docs its Authorize button. FastAPI's own way is a dependency, which every poll would pay for."""
+    document = app.openapi()
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"key": []}]

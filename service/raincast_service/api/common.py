@@ -14,7 +14,7 @@ from fastapi import Path, Request, Response
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from raincast_service.api.changes import Changes
-from raincast_service.api.lane import Lane
+from raincast_service.api.lane import Lane, Room
 from raincast_service.api.views import Views
 from raincast_service.errors import RaincastError
 from raincast_service.settings import Settings
@@ -57,6 +57,7 @@ class Services:
     changes: Changes
     uploads: Lane
     downloads: Lane
+    streams: Room
     # For work on whole grids. Its memory grows with the grid, so little of it runs at once.
     heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     replies: LRUCache[tuple, bytes] = field(

@@ -27,6 +27,11 @@ async def position(
     return newest if last_event_id is None else min(last_event_id, newest)
 
 
+async def place(request: Request) -> AsyncIterator[None]:
+    with services(request).streams.place():
+        yield
+
+
 def message(region: str, event: Event) -> ServerSentEvent:
     time = iso(event.time)
     if event.forecast_id is None:
@@ -36,7 +41,7 @@ def message(region: str, event: Event) -> ServerSentEvent:
     return ServerSentEvent(id=str(event.number), event="forecast", data=data)
 
 
-@router.get("/v1/regions/{region}/events", response_class=EventSourceResponse)
+@router.get("/v1/regions/{region}/events", response_class=EventSourceResponse, dependencies=[Depends(place)])
 async def get_events(
     request: Request, region: RegionName, seen: Annotated[int, Depends(position)]
 ) -> AsyncIterator[ServerSentEvent]:

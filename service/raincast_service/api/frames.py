@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from raincast_service.api.common import BadRequest, Figure, Moment, RegionName, services, tagged, utc
+from raincast_service.api.counters import SCANS_ACCEPTED, SCANS_TOO_OLD
 from raincast_service.api.sheets import Links, scan_links
 from raincast_service.ingest import Grid
 from raincast_service.products import footprint
@@ -96,6 +97,8 @@ async def post_frames(
         state = await shared.store.add_scans(region, intake)
     shared.views.forget(region)
     kept = {stamp for stamp in intake.times if any(same_scan(stamp, frame.time) for frame in state.buffer)}
+    SCANS_ACCEPTED.inc(len(kept))
+    SCANS_TOO_OLD.inc(len(set(intake.times) - kept))
     return Receipt(
         accepted=[utc(stamp) for stamp in sorted(kept)],
         too_old=[utc(stamp) for stamp in intake.times if stamp not in kept],

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from raincast_service.api.common import services
 from raincast_service.errors import Busy
@@ -17,7 +17,7 @@ class Health(BaseModel):
 
 
 class Readiness(Health):
-    workers: list[WorkerInfo]
+    workers: list[WorkerInfo] = Field(description="Empty for a caller that may not read.")
 
 
 @router.get("/healthz")
@@ -31,4 +31,4 @@ async def get_readiness(request: Request) -> Readiness:
     """Redis answers and at least one worker is alive; otherwise 503."""
     if not (workers := await live_workers(services(request).store)):
         raise Busy("Redis is there, but no worker is: start one with `raincast worker`")
-    return Readiness(workers=workers)
+    return Readiness(workers=workers if request.state.known else [])

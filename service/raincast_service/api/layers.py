@@ -4,6 +4,7 @@ import asyncio
 import io
 from collections.abc import Awaitable, Callable
 from typing import Annotated
+from urllib.parse import urlencode
 
 import numpy as np
 from fastapi import APIRouter, Path, Request, Response
@@ -166,9 +167,10 @@ async def get_tilejson(
     west, south, east, north = footprint.bounds(grid)
     if west < -180 or east > 180:  # TileJSON's bounds may not cross the antimeridian
         west, east = -180, 180
+    query = f"?{urlencode({'key': key})}" if (key := request.state.url_key) else ""
     reply = TileJSON(
         name=f"{region} {variable}, lead {lead}",
-        tiles=[f"{str(request.base_url).rstrip('/')}{template}"],
+        tiles=[f"{str(request.base_url).rstrip('/')}{template}{query}"],
         bounds=(west, max(south, -mercator.MAX_LATITUDE), east, min(north, mercator.MAX_LATITUDE)),
         maxzoom=min(mercator.native_zoom(grid) + 4, mercator.MAX_ZOOM),
     )

@@ -14,6 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from raincast_service import logs
 from raincast_service.errors import Busy, RaincastError, TooLarge, UnsupportedFormat
 from raincast_service.ingest import MAX_BYTES
 from raincast_service.store.region import Conflict, NotFound
@@ -54,6 +55,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     body = Problem(
         title=HTTPStatus(status).phrase, status=status, detail=detail.encode(errors="replace").decode()
     )
+    logs.context.get({})["detail"] = body.detail
     retry = {"Retry-After": "2"} if status in (429, 503) else {}
     return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 

@@ -49,6 +49,7 @@ class Status(BaseModel):
 
 class StatusList(BaseModel):
     regions: list[Status]
+    unreadable: list[str] = Field(description="Regions that are damaged, or stored by a later release.")
 
 
 def status_of(region: Region) -> Status:
@@ -73,8 +74,9 @@ def status_of(region: Region) -> Status:
 @router.get("/v1/regions", response_model=StatusList)
 async def list_regions(request: Request) -> Response:
     """Every region's status, with the age of its newest scan."""
-    regions = await services(request).store.regions()
-    reply = await asyncio.to_thread(lambda: StatusList(regions=[status_of(region) for region in regions]))
+    regions, unreadable = await services(request).store.survey()
+    statuses = await asyncio.to_thread(lambda: [status_of(region) for region in regions])
+    reply = StatusList(regions=statuses, unreadable=unreadable)
     return tagged(request, reply, ignoring={"regions": {"__all__": {"age_seconds"}}})
 
 

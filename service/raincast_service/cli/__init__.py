@@ -33,6 +33,7 @@ def main() -> None:
         sys.exit(f"raincast: {error}")
     except ValidationError as error:
         causes = (
-            f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}".lstrip(": ") for cause in error.errors()
+            f"{'.'.join(map(str, cause['loc']))}: {cause['msg'].removeprefix('Value error, ')}".lstrip(": ")
+            for cause in error.errors()
         )
         sys.exit(f"raincast: {'; '.join(causes)}")

@@ -20,6 +20,13 @@ class Refused(RaincastError):
     """The service will not take this request."""
 
 
+class Denied(RaincastError):
+    """The service will take no request with this key."""
+
+
+ERRORS = dict.fromkeys((408, 429, 502, 503, 504), Away) | dict.fromkeys((401, 403), Denied)
+
+
 class Client:
     """Tries again for `patience_seconds` while the service is away. Every request is safe to repeat."""
 
@@ -68,9 +75,7 @@ class Client:
         if reply.is_success and kind == "application/json":
             return reply.json()
         detail = reply.json()["detail"] if kind == "application/problem+json" else reply.reason_phrase
-        raise (Away if reply.status_code in (408, 429, 502, 503, 504) else Refused)(
-            f"{reply.status_code}: {detail}"
-        )
+        raise ERRORS.get(reply.status_code, Refused)(f"{reply.status_code}: {detail}")
 
 
 def _report(state: RetryCallState) -> None:

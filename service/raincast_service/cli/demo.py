@@ -24,6 +24,13 @@ if TYPE_CHECKING:
     import httpx
 
 STORM_SCANS = 22
+# The environment of a service that has a store of its own and asks for no key, whatever the shell has set.
+THROWAWAY = {
+    "RAINCAST_REDIS_URL": "",
+    "RAINCAST_WRITE_KEYS": "",
+    "RAINCAST_READ_KEYS": "",
+    "RAINCAST_LOG_LEVEL": "ERROR",
+}
 
 
 def demo(
@@ -82,7 +89,6 @@ def demo(
 
 @contextmanager
 def _service(port: int) -> Iterator["httpx.Client"]:
-    """`raincast serve` on a store of its own, whatever the environment names."""
     import httpx
 
     from raincast_service.runtime.children import RAINCAST
@@ -91,7 +97,6 @@ def _service(port: int) -> Iterator["httpx.Client"]:
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    environment = os.environ | {"RAINCAST_REDIS_URL": "", "RAINCAST_LOG_LEVEL": "ERROR"}
     typer.echo(f"Starting raincast on {'a temporary Redis' if find_program() else 'an in-memory store'}")
     with (
         tempfile.TemporaryDirectory(prefix="raincast-") as folder,
@@ -100,7 +105,7 @@ def _service(port: int) -> Iterator["httpx.Client"]:
         store = ["--data-dir", folder] if find_program() else ["--memory"]
         command = [*RAINCAST, "serve", "--port", str(port), *store]
         # Redis prints advice on tuning the kernel to standard output; faults come on standard error.
-        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as service:
+        with subprocess.Popen(command, env=os.environ | THROWAWAY, stdout=subprocess.DEVNULL) as service:
             try:
                 while service.poll() is None:
                     with suppress(httpx.TransportError):

@@ -1,6 +1,7 @@
 """`raincast send`."""
 
 import math
+import re
 import time as clock
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,6 +29,12 @@ def send(
     region: Annotated[str, typer.Argument(help="Created by its first scan.")],
     files: Files,
     url: Annotated[str, typer.Option(envvar="RAINCAST_URL", help="The service.")] = "http://127.0.0.1:8000",
+    key: Annotated[
+        str | None,
+        typer.Option(
+            envvar="RAINCAST_KEY", help="A write key. Prefer the variable: others can list arguments."
+        ),
+    ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Go on sending new and changed files.")] = False,
     wait: Annotated[
         bool,
@@ -46,12 +53,15 @@ def send(
     """Post radar files to a region, or watch a folder for them. A bad file is reported and passed over."""
     import httpx
 
-    from raincast_service.cli.client import Away, Client
+    from raincast_service.cli.client import Away, Client, Denied
     from raincast_service.ingest.limits import MAX_BYTES, at_most
+    from raincast_service.settings import KEY
     from raincast_service.store.settings import RegionSettings
 
     if not url.startswith(("http://", "https://")):
         raise typer.BadParameter(f"{url!r} must start with http:// or https://", param_hint="--url")
+    if key and not re.fullmatch(KEY, key):  # or the HTTP library's complaint would show it
+        raise typer.BadParameter("a key has 16 or more letters, digits or ._~+/=-", param_hint="--key")
     if watch and time and "%" not in time:
         raise typer.BadParameter("with --watch it must be a pattern for the file names", param_hint="--time")
     if watch and (absent := [path for path in files if not path.exists()]):
@@ -62,7 +72,8 @@ def send(
         patience = math.inf if watch else 60
 
     failures = 0
-    with httpx.Client(base_url=url, timeout=httpx.Timeout(300, connect=5)) as http:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    with httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(300, connect=5)) as http:
         client = Client(http, region, patience)
         if changes:
             client.amend_settings(changes)
@@ -73,6 +84,8 @@ def send(
                 typer.echo(f"{path}: {_in_words(receipt)}")
                 if wait:
                     client.wait()
+            except Denied as error:
+                raise Denied(f"{error}. This command takes its key from RAINCAST_KEY") from None
             except Away:
                 raise
             except (RaincastError, OSError) as error:

@@ -1,6 +1,5 @@
 """`raincast serve` and `raincast worker`."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +19,7 @@ DataDir = Annotated[
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Whoever reaches this address can read and write.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but loopback needs RAINCAST_WRITE_KEYS.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     data_dir: DataDir = None,
     worker: Annotated[bool, typer.Option(help="Run one worker beside the API.")] = True,
@@ -56,9 +55,9 @@ def worker(
 
 
 def _start(data_dir: Path | None) -> "Settings":
+    from raincast_service import logs
     from raincast_service.settings import Settings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     settings = Settings(data_dir=data_dir) if data_dir else Settings()
-    logging.getLogger("raincast_service").setLevel(settings.log_level)
+    logs.start(settings.log_level)
     return settings

@@ -68,6 +68,7 @@ async function update() {
   if (Date.now() - listedAt > LIST_MS) await listRegions();
   const base = path();
   status = region && (await request(`${base}/status`));
+  $("unlock").hidden = true;
   $("welcome").hidden = Boolean(status?.frames);
   document.querySelector("main").hidden = !status?.frames;
   if (!status?.frames) {
@@ -94,7 +95,17 @@ async function update() {
   await Promise.all([updatePoint(), showScores(base)]);
 }
 
+function askForKey() {
+  $("unlock").hidden = false;
+  $("welcome").hidden = document.querySelector("main").hidden = true;
+  $("age").textContent = "";
+  warn(null, document.cookie.includes("raincast_key=") ? "That is not one of this service's read keys." : "");
+  events?.close();
+  dropMap();
+}
+
 function offline(error) {
+  if (error.status === 401) return askForKey();
   console.warn(error);
   listedAt = -Infinity; // the region may have been deleted
   drawn.layers = null; // tiles may have failed too
@@ -111,12 +122,21 @@ async function refresh() {
   clearTimeout(timer);
   const settled = await update().then(() => status?.frames && !status.pending, offline);
   running = false;
-  timer = setTimeout(refresh, again ? 0 : settled ? POLL_MS : WAITING_MS);
+  if (again || $("unlock").hidden) timer = setTimeout(refresh, again ? 0 : settled ? POLL_MS : WAITING_MS);
 }
 
 $("region").onchange = () => {
   region = $("region").value;
   history.replaceState(null, "", `?region=${encodeURIComponent(region)}`);
+  refresh();
+};
+// A cookie reaches tiles and event streams too, and stays out of URLs and so out of a proxy's log.
+$("unlock").onsubmit = (event) => {
+  event.preventDefault();
+  const secure = location.protocol === "https:" ? "; Secure" : "";
+  document.cookie = `raincast_key=${$("key").value.trim()}; SameSite=Strict${secure}`;
+  $("unlock").reset();
+  $("unlock").hidden = true;
   refresh();
 };
 $("window").onchange = refresh;

@@ -25,7 +25,7 @@ export async function request(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const reply = await fetch(path, { signal: AbortSignal.timeout(30_000), ...post });
   skew = Date.parse(reply.headers.get("Date")) - Date.now() || 0;
-  if (!reply.ok) throw new Error(`${path} answered ${reply.status}`);
+  if (!reply.ok) throw Object.assign(new Error(`${path} answered ${reply.status}`), { status: reply.status });
   return reply.json();
 }
 

@@ -32,7 +32,8 @@ def command(socket: Path) -> list[str]:
         "unixsocketperm": "600",
         "dir": str(socket.parent),
         "appendonly": "yes",
-        "appendfsync": "everysec",
+        # Under everysec, Redis answers before it writes while a sync is running, so a kill can lose a scan.
+        "appendfsync": "always",
         "save": "",
         "loglevel": "warning",
     }

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import os
+import resource
 import signal
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from ipaddress import ip_address
 from typing import cast
 
 import uvicorn
@@ -25,6 +27,8 @@ from raincast_service.worker.loop import Worker
 
 log = logging.getLogger(__name__)
 
+OPEN_FILES = 65_536
+
 
 class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -34,6 +38,7 @@ class Server(uvicorn.Server):
 
 
 async def run_service(settings: Settings, host: str, port: int, *, worker: bool, memory: bool) -> None:
+    _allow_connections()
     redis = _memory_redis() if memory else connect(settings)
     store = Store(redis, settings.max_regions)
     config = uvicorn.Config(
@@ -42,6 +47,7 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
         log_config=None,
         timeout_graceful_shutdown=10,
         server_header=False,
+        ws="none",
     )
     api = Server(config)
     failures: list[str] = []
@@ -56,6 +62,11 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
 
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_bind(host, port))
+        if not (settings.write_keys or ip_address(listener.getsockname()[0]).is_loopback):
+            raise RaincastError(
+                f"others can reach {host or 'every address'}, so it needs a key: set RAINCAST_WRITE_KEYS "
+                "(try `openssl rand -hex 24`), or listen on 127.0.0.1"
+            )
         if not memory and settings.redis_url is None:
             command = own_redis.command(settings.redis_socket)
             lock = stack.enter_context(own_redis.claim(settings.redis_socket))
@@ -85,6 +96,12 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
             await api.serve([listener])
     if failures:
         raise RaincastError(failures[0])
+
+
+def _allow_connections() -> None:
+    """The usual soft limit of 1,024 open files would run out long before the limit on event streams."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import to_json
 from redis.exceptions import ResponseError
 
 from raincast_service.errors import RaincastError
@@ -24,6 +25,7 @@ class WorkerInfo(BaseModel):
     name: str
     model: str
     device: str
+    metrics: str = Field("", exclude=True)  # in Prometheus's text format
 
 
 def _worker_key(name: str) -> str:
@@ -37,6 +39,12 @@ async def live_workers(store: Store) -> list[WorkerInfo]:
         return []
     found = [await store.redis.get(_worker_key(consumer["name"].decode())) for consumer in consumers]
     return [WorkerInfo.model_validate_json(info) for info in found if info]
+
+
+async def backlog(store: Store) -> tuple[int, float]:
+    """How many jobs there are, and when the oldest was queued."""
+    jobs, first = await store.redis.pipeline(transaction=False).xlen(JOBS).xrange(JOBS, count=1).execute()
+    return (jobs, int(first[0][0].partition(b"-")[0]) / 1000) if first else (0, 0)
 
 
 class Queue:
@@ -65,13 +73,12 @@ class Queue:
                 if ticket := (await self._store.region(name.decode())).job:
                     await self._redis.xadd(JOBS, {"region": name, "ticket": ticket.id})
 
-    async def renew(self, job: Job | None) -> None:
+    async def renew(self, job: Job | None, metrics: str) -> None:
         """Show that this worker lives, and keep its job from being taken over."""
         if job:
             await self._redis.xclaim(JOBS, GROUP, self._worker.name, 0, [job.entry], justid=True)
-        await self._redis.set(
-            _worker_key(self._worker.name), self._worker.model_dump_json(), px=self._lease_ms
-        )
+        report = to_json({**self._worker.model_dump(), "metrics": metrics})
+        await self._redis.set(_worker_key(self._worker.name), report, px=self._lease_ms)
 
     async def leave(self) -> None:
         await self._redis.delete(_worker_key(self._worker.name))

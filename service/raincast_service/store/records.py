@@ -150,6 +150,15 @@ class Event(BaseModel):
     forecast_id: str | None = None  # None for a scan
 
 
+class LiveScore(BaseModel):
+    """A method's recent skill in one figure, kept in the region's state so that a scrape reads no counts."""
+
+    method: str
+    threshold_mm_h: float
+    lead_seconds: int
+    csi: float
+
+
 class Ticket(BaseModel):
     """A region's one outstanding job. Only its current owner may write results."""
 

@@ -11,7 +11,17 @@ from raincast.scans import HISTORY, MAX_LEADS, missing_scans
 from raincast_service.errors import RaincastError
 from raincast_service.ingest import Grid, Scan
 from raincast_service.store import cadence
-from raincast_service.store.records import FOR_SCORING, Basis, Event, Frame, Issue, Ticket, fingerprint, token
+from raincast_service.store.records import (
+    FOR_SCORING,
+    Basis,
+    Event,
+    Frame,
+    Issue,
+    LiveScore,
+    Ticket,
+    fingerprint,
+    token,
+)
 from raincast_service.store.settings import RegionSettings
 
 FORMAT = 1
@@ -73,9 +83,11 @@ class Region(BaseModel):
     horizon: int = 0
 
     revision: int = 0  # counts the changes that a worker has to look at
+    revised_at: float = 0
     job: Ticket | None = None
     failure: str | None = None
     scores_version: str = Field(default_factory=token)
+    live_scores: list[LiveScore] = []
     scans_received: int = 0
     forecasts_issued: int = 0
     issues_skipped: int = 0
@@ -202,6 +214,7 @@ class Region(BaseModel):
 
     def _call_worker(self) -> None:
         self.revision += 1
+        self.revised_at = clock.time()
         self.job = self.job or Ticket()
 
     def _mark_missing(self) -> None:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.client import Pipeline
 
@@ -33,6 +33,7 @@ from raincast_service.store.settings import RegionSettings
 REGIONS = "raincast:regions"
 JOBS = "raincast:jobs"
 CHANGES = "raincast:changes"
+STATES_PER_READ = 20  # polls get a turn between reads
 
 # A script, because a full Redis refuses every transaction, and deleting is the way to make room.
 _DELETE = """
@@ -96,11 +97,19 @@ class Store:
     async def region(self, name: str) -> Region:
         return _parse(name, await self.redis.get(key(name, "state")))
 
-    async def regions(self) -> list[Region]:
+    async def survey(self) -> tuple[list[Region], list[str]]:
+        """Every region that can be read, and the names of the others."""
         names = sorted(name.decode() for name in await self.redis.smembers(REGIONS))
-        states = await self.redis.mget([key(name, "state") for name in names]) if names else []
-        found = [(name, state) for name, state in zip(names, states, strict=True) if state]
-        return await asyncio.to_thread(lambda: [_parse(*pair) for pair in found])
+        regions, unreadable = [], []
+        for start in range(0, len(names), STATES_PER_READ):
+            some = names[start : start + STATES_PER_READ]
+            states = await self.redis.mget([key(name, "state") for name in some])
+            for name, state in zip(some, states, strict=True):
+                try:
+                    regions += [_parse(name, state)] if state else []
+                except (UnknownFormat, ValidationError):
+                    unreadable.append(name)
+        return regions, unreadable
 
     async def scan(self, region: Region, frame: Frame, window: tiles.Window | None = None) -> tiles.Layer:
         return (await self.layers(region, [(frame.stored, 0)], window))[0]
@@ -181,6 +190,8 @@ class Store:
             ]
             fresh = Region(name=name, settings=region.settings).model_dump_json() if keep_settings else ""
             owned = [key(name, part) for part in ("state", "scores", *region.stacks)]
+            # A worker that died in mid-job leaves tiles that no state lists.
+            owned += [stack async for stack in self.redis.scan_iter(key(name, "forecast:*"), count=5000)]
             done = await script([REGIONS, JOBS, *owned], [state, fresh, name, *jobs])
         await self.redis.publish(CHANGES, name)
 

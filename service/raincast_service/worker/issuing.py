@@ -10,6 +10,7 @@ from raincast.scans import Field
 from raincast_service.store import tiles
 from raincast_service.store.records import PACKINGS, Basis, Issue, LeadSummary, Variable
 from raincast_service.store.region import Region
+from raincast_service.worker import meters
 
 if TYPE_CHECKING:
     from raincast import Forecast, Nowcaster
@@ -23,9 +24,10 @@ def run_model(nowcaster: "Nowcaster", region: Region, step: int, scans: Scans) -
     for slot, frame in zip(history, slots, strict=True):
         if frame:
             slot[:] = scans[frame.time].field()
-    return nowcaster.forecast(
-        history, step_minutes=step / 60, pixel_km=region.grid.pixel_km, leads=region.settings.leads
-    )
+    with meters.INFERENCE.time():
+        return nowcaster.forecast(
+            history, step_minutes=step / 60, pixel_km=region.grid.pixel_km, leads=region.settings.leads
+        )
 
 
 def make_forecast(

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from redis.asyncio.client import Pipeline
-from redis.exceptions import RedisError
+from redis.exceptions import OutOfMemoryError, RedisError
 
 from raincast.scans import TooFewScans
 from raincast_service.errors import RaincastError
@@ -17,7 +18,7 @@ from raincast_service.store.records import Ticket, token
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Replaced, Store, key
 from raincast_service.store.tiles import Tiles
-from raincast_service.worker import scoring
+from raincast_service.worker import meters, scoring
 from raincast_service.worker.issuing import make_forecast
 
 if TYPE_CHECKING:
@@ -63,13 +64,15 @@ class Attempt:
                 seen = await self._forecast(seen)
             finally:
                 # Earlier forecasts are scored even if no new one can be made.
-                changes = await scoring.score(self._store, seen) | await scoring.age(self._store, seen)
+                counted, seen.live_scores = await scoring.score(self._store, seen)
+                changes = counted | await scoring.age(self._store, seen)
         except Replaced:
             log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
         except (RedisError, RaincastError):
             raise
         except Exception as error:
             log.exception("Attempt %d for region %s failed", attempts, seen.name)
+            meters.FAILURES.inc()
             _exit_on_device_fault(error)
             failure = f"{type(error).__name__}; the worker's log has the details"
         await self._finish(seen, changes, failure, attempts)
@@ -106,9 +109,10 @@ class Attempt:
             for variable, packed in stacks.items():
                 await self._stage(key(name, issue.stack(variable)), packed)
             region = await self._update(publish)
-        except RaincastError:
+        except (RaincastError, OutOfMemoryError):  # left there, the tiles would keep Redis full
             await self._store.redis.unlink(*(key(name, stack) for stack in issue.stacks))
             raise
+        meters.DELAY.observe(time.time() - seen.revised_at)
         log.info("Issued forecast %s for region %s from %d scans", issue.id, name, issue.frames_used)
         return seen.model_copy(update={"forecasts": region.forecasts})
 
@@ -133,6 +137,7 @@ class Attempt:
                     else:
                         writes.hdel(key(region.name, "scores"), name)
                 region.settle(seen)
+                region.live_scores = seen.live_scores
             region.scores_version = token()
             # A new job goes to the back of the stream, so a busy or failing region holds up no other.
             if failure and attempts < MAX_ATTEMPTS:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from redis.exceptions import RedisError
 
+from raincast_service import logs
 from raincast_service.store.jobs import Job, Queue, WorkerInfo
 from raincast_service.store.records import token
 from raincast_service.store.region import NotFound
 from raincast_service.store.regions import Store, UnknownFormat
+from raincast_service.worker import meters
 from raincast_service.worker.job import Attempt, Obsolete, TakenOver
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ class Worker:
             while not stop.is_set():
                 try:
                     await self._queue.join()
-                    await self._queue.renew(self._job)
+                    await self._renew()
                     while not stop.is_set():
                         await self._work()
                 except RedisError as error:
@@ -49,11 +51,13 @@ class Worker:
                 await self._queue.leave()
 
     async def _work(self) -> None:
+        logs.context.set({})
         self._job = self._job or await self._queue.take()
         if self._job is None:
             return
+        logs.context.set({"region": self._job.region, "job": self._job.ticket})
         try:
-            with suppress(Obsolete, NotFound):
+            with suppress(Obsolete, NotFound), meters.JOB.time():
                 await Attempt(self._store, self._nowcaster, self._job, self._info.name).run()
             await self._queue.remove(self._job)
         except (TakenOver, UnknownFormat) as error:
@@ -66,4 +70,7 @@ class Worker:
         while True:
             await asyncio.sleep(self._lease_seconds / 4)
             with suppress(RedisError):  # the main loop reports it
-                await self._queue.renew(self._job)
+                await self._renew()
+
+    async def _renew(self) -> None:
+        await self._queue.renew(self._job, meters.report(self._nowcaster.device))

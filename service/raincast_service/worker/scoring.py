@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 
 from raincast.scans import Field
-from raincast.verification import Truth
+from raincast.verification import Counts, Truth
 from raincast_service.store import cadence
-from raincast_service.store.records import Basis, Frame, Issue
+from raincast_service.store.records import Basis, Frame, Issue, LiveScore
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Store, key
 from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally, add_up, card_time
@@ -14,8 +14,10 @@ from raincast_service.store.tiles import Layer
 
 Changes = dict[str, Scorecard | None]  # None removes a card
 
+LIVE_LEAD_SECONDS = 1800
 
-async def score(store: Store, region: Region) -> Changes:
+
+async def score(store: Store, region: Region) -> tuple[Changes, list[LiveScore]]:
     """Bring each held forecast's card up to date with the scans, be they new, late, corrected or blank."""
     cards = await store.scorecards(region.name, (str(issue.time) for issue in region.forecasts))
     frames = {frame.time: frame for frame in region.frames if not frame.missing}
@@ -53,7 +55,20 @@ async def score(store: Store, region: Region) -> Changes:
             card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(
                 _count, truth, frames[time], basis, *await store.layers(region, wanted)
             )
-    return changes
+    held = [card for card in (cards | changes).values() if card]
+    return changes, _live(held, region.forecast) if region.forecast else []
+
+
+def _live(cards: list[Scorecard], issue: Issue) -> list[LiveScore]:
+    """At the lowest threshold, and the lead nearest to half an hour."""
+    lead = min((valid - issue.time for valid in issue.valid_times), key=lambda s: abs(s - LIVE_LEAD_SECONDS))
+    alike = [card for card in cards if (card.model, card.basis) == (issue.model, issue.basis)]
+    tallies = [card.leads[lead] for card in alike if lead in card.leads]
+    return [
+        LiveScore(method=method, threshold_mm_h=issue.basis.thresholds_mm_h[0], lead_seconds=lead, csi=csi)
+        for method, table in (Tally.total(tallies).counts if tallies else {}).items()
+        if (csi := Counts(*table[0]).csi) is not None
+    ]
 
 
 def _truth(scan: Layer, basis: Basis) -> Truth:

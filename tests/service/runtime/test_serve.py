@@ -11,7 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
-from harness import RAINCAST, Service, at, environment, iso, netcdf, recount, refusal, run, shower, until
+import trustme
+from harness import (
+    RAINCAST,
+    Service,
+    at,
+    environment,
+    free_port,
+    iso,
+    netcdf,
+    recount,
+    refusal,
+    run,
+    shower,
+    until,
+)
 
 
 def test_accepted_scans_survive_kill_9_and_sigterm_leaves_nothing_running(data_dir):
@@ -22,6 +36,7 @@ def test_accepted_scans_survive_kill_9_and_sigterm_leaves_nothing_running(data_d
         assert "no worker" in refusal(service.http.get("/readyz"), 503)
         assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (socket, socket.parent)} == {0}
         assert own.config_get("port") == {"port": "0"}
+        assert own.config_get("appendfsync") == {"appendfsync": "always"}
 
         second = run("serve", "--port", 0, "--data-dir", data_dir)
         assert (second.returncode, second.stderr) == (
@@ -58,6 +73,7 @@ def test_redis_away_or_full_is_a_503_and_then_all_is_well(redis_server):
             assert "not available" in refusal(reply, 503)
             assert reply.headers["retry-after"]
             assert service.http.get("/healthz").status_code == 200
+            assert service.metric("redis_up") == 0
             redis_server.start()
             region.send(2)
             assert region.json("forecast")["issued_at"] == iso(at(2))
@@ -72,6 +88,8 @@ def test_redis_away_or_full_is_a_503_and_then_all_is_well(redis_server):
             state = json.loads(redis_server.client.get("raincast:region:r:state"))
             redis_server.client.set("raincast:region:r:state", json.dumps(state | {"format": 99}))
             assert "format 99" in refusal(region.post(scan), 500)
+            assert service.http.get("/v1/regions").json() == {"regions": [], "unreadable": ["r"]}
+            assert service.metric("regions_unreadable") == 1
         finally:
             worker.terminate()
     assert worker.returncode == 0
@@ -93,6 +111,26 @@ def test_two_apis_and_two_workers_on_one_redis_give_the_clean_forecast(redis_ser
         assert shared[0].counts() == shared[1].counts()
         longest = [key for key in shared[0].counts() if key[1] == 50]  # only the first forecast reaches it
         assert {key: shared[0].counts()[key] for key in longest} == recount([(50, shower(1), shower(11))])
+
+
+def test_rediss_with_a_password_checks_the_certificate(redis_server, tmp_path):
+    authority, port, pem = trustme.CA(), free_port(), str(tmp_path / "server.pem")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    redis_server.kill()
+    tls = ["--tls-port", str(port), "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-auth-clients", "no"]
+    redis_server.start("--bind", "127.0.0.1", *tls)
+    redis_server.client.config_set("requirepass", "sesame")
+    url = f"rediss://:sesame@127.0.0.1:{port}"
+    trusting = f"{url}?ssl_ca_certs={tmp_path / 'ca.pem'}"
+    with Service(redis_url=trusting, model="persistence") as service:
+        service.region("r").feed(range(2))
+        assert service.region("r").json("forecast")["issued_at"] == iso(at(1))
+    untrusted = run("worker", "--check", redis_url=url).stderr
+    assert "certificate verify failed" in untrusted
+    refused = run("serve", "--port", 0, "--no-worker", redis_url=trusting.replace("sesame", "barley")).stderr
+    assert "refused the user name or password" in refused
+    assert "sesame" not in untrusted and "barley" not in refused
 
 
 def test_without_redis_serve_says_how_to_get_it(monkeypatch, tmp_path):

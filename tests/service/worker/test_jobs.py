@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from harness import shower
+from redis.exceptions import OutOfMemoryError
 
 from raincast import Nowcaster
 from raincast.rainfall import AS_SENT
@@ -144,6 +145,38 @@ async def test_a_burst_during_a_forecast_still_verifies_it(store):
     assert len((await store.region("r")).frames) == 10
 
 
+async def test_in_a_backlog_regions_take_turns_from_their_newest_scans(store):
+    turns, model = [], Model(lambda dbz: turns.append((dbz.shape[2], len(dbz))))
+    await add(store, range(2), name="huge", shape=(24, 300))
+    await add(store, range(5))
+    running = await take(store)
+    paused = Paused()
+    first = asyncio.create_task(Attempt(store, paused, running, "w").run())
+    await asyncio.to_thread(paused.entered.wait, 60)
+    await add(store, range(2, 9), name="huge", shape=(24, 300))
+    paused.resume.set()
+    await first
+    for _ in range(2):
+        await Attempt(store, model, await take(store), "w").run()
+    assert turns == [(32, 5), (300, 9)]
+    assert (await store.region("huge")).issues_skipped == 6
+
+
+async def test_a_forecast_that_fills_redis_takes_its_tiles_back(store):
+    await add(store, range(2))
+    attempt = Attempt(store, Model(), await take(store), "w")
+    stage = attempt._stage
+
+    async def and_fill(*arguments):
+        await stage(*arguments)
+        await store.redis.config_set("maxmemory", 1)
+
+    attempt._stage = and_fill
+    with pytest.raises(OutOfMemoryError):
+        await attempt.run()
+    await assert_no_stray_keys(store)
+
+
 async def test_a_job_that_always_fails_is_set_aside_and_holds_up_no_other(store):
     failures = []
 
@@ -253,4 +286,4 @@ async def test_the_number_of_regions_is_limited(store):
         await add(store, [0], name)
     with pytest.raises(TooManyRegions):
         await add(store, [0], "c")
-    assert [region.name for region in await store.regions()] == ["a", "b"]
+    assert [region.name for region in (await store.survey())[0]] == ["a", "b"]

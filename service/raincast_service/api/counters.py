@@ -1,0 +1,14 @@
+"""What an API process counts for itself."""
+
+from prometheus_client import Counter
+
+_replies = Counter("raincast_replies", "HTTP replies, by class of status.", ["status"])
+REPLIES = {hundreds: _replies.labels(f"{hundreds}xx") for hundreds in (2, 3, 4, 5)}
+
+SCANS_ACCEPTED = Counter("raincast_scans_accepted", "Scans that got a 202 and are in a buffer.")
+SCANS_TOO_OLD = Counter("raincast_scans_too_old", "Scans that got a 202, but were too old for the buffer.")
+UPLOADS_REFUSED = Counter("raincast_scans_refused", "Uploaded files that were refused.", ["status"])
+
+# An alert on an increase misses the first one, unless the series is there at 0 before it.
+for _status in (400, 401, 403, 408, 409, 413, 415, 422, 429, 500, 503):
+    UPLOADS_REFUSED.labels(_status)
