@@ -18,6 +18,7 @@ from raincast_service.api import (
     metrics,
     page,
     point,
+    polled,
     problems,
     regions,
     scores,
@@ -68,8 +69,8 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
         responses={"default": {"description": "A problem document that names the cause.", **refusal}},
     )
     # Routes are tried in order, so the polled ones come first.
-    polled = forecast, point, layers, scores
-    for module in (*polled, events, area, frames, downloads, regions, health, metrics, page):
+    often = polled, scores, regions, forecast, point, layers
+    for module in (*often, events, area, frames, downloads, health, metrics, page):
         app.include_router(module.router)
     app.mount("/static", page.files)
     problems.install(app)

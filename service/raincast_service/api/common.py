@@ -60,8 +60,8 @@ class Services:
     streams: Room
     # For work on whole grids. Its memory grows with the grid, so little of it runs at once.
     heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
-    replies: LRUCache[tuple, bytes] = field(
-        default_factory=lambda: LRUCache(REPLY_BYTES, lambda body: len(body) + 500)
+    replies: LRUCache[tuple, tuple[str, bytes]] = field(  # each URL's newest version, and its body
+        default_factory=lambda: LRUCache(REPLY_BYTES, lambda reply: len(reply[1]) + 500)
     )
 
 
@@ -114,11 +114,12 @@ async def cached(
     if unchanged := not_modified(request, etag, forever=forever):
         return unchanged
     replies = services(request).replies
-    which = version, request.scope["path"], hash(request.scope["query_string"])
-    if (body := replies.get(which)) is None:
+    url = request.scope["path"], hash(request.scope["query_string"])
+    held, body = replies.get(url, (None, b""))
+    if held != version:
         body = await build()
         if len(body) < REPLY_BYTES / 8:
-            replies[which] = body
+            replies[url] = version, body
     return Response(body, 200, caching(etag, forever=forever), media_type)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
+from raincast_service.api import polled
 from raincast_service.api.common import (
     JSON,
     Figure,
@@ -134,8 +135,9 @@ def forecast_reply(region: Region) -> tuple[str, bytes]:
     return f'W/"{reply.id}-{state}"', reply.model_dump_json().encode()
 
 
-@router.get(
+@polled.router.get(
     "/v1/regions/{region}/forecast",
+    tags=router.tags,
     response_model=ForecastResponse,
     responses={304: {"description": "The forecast that If-None-Match names is still the newest."}},
 )

@@ -12,7 +12,7 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from raincast.scans import Field as Values
-from raincast_service.api import sheets
+from raincast_service.api import polled, sheets
 from raincast_service.api.common import (
     BadRequest,
     RegionName,
@@ -133,7 +133,9 @@ async def whole(
     return await drawn(request, name, address, draw)
 
 
-@router.get(LAYER + "/{z}/{x}/{y}.png", response_class=Response, responses=replies_with(PNG))
+@polled.router.get(
+    LAYER + "/{z}/{x}/{y}.png", tags=router.tags, response_class=Response, responses=replies_with(PNG)
+)
 async def get_tile(
     request: Request,
     region: RegionName,

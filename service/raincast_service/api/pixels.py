@@ -35,7 +35,7 @@ async def read_pixels(shared: Services, view: View, pixels: list[Pixel]) -> tupl
         width = min(tiles.SIDE, region.grid.shape[1] - place[1] * tiles.SIDE)
         offsets = [pixels[n][0] % tiles.SIDE * width + pixels[n][1] % tiles.SIDE for n in indices]
         column = await _column(shared, region.name, line, place)
-        values[indices] = np.concatenate(column.at(offsets), axis=1)
+        values[indices] = column.at(offsets)
 
     in_dbz = slice(scans + 3 * leads)
     values[:, in_dbz] = line.zr.rain_rate(values[:, in_dbz])
@@ -46,15 +46,16 @@ async def read_pixels(shared: Services, view: View, pixels: list[Pixel]) -> tupl
 
 
 async def _column(shared: Services, region: str, line: Timeline, place: tuple[int, int]) -> tiles.Column:
-    which = region, line.version, place
-    if (column := shared.views.columns.get(which)) is None:
+    version, column = shared.views.columns.get((region, place), (None, None))
+    if column is None or version != line.version:
         scans = [frame.stored for frame in line.scans]
         forecast = [line.issue.stored(variable) for variable in VARIABLES] if line.issue else []
         blobs = await shared.store.blobs(
             region,
             [(stack, [tiles.name(n, *place) for n in range(stack.layers)]) for stack in scans + forecast],
         )
-        column = shared.views.columns[which] = tiles.Column(scans + forecast, blobs)
+        column = tiles.Column(scans + forecast, blobs)
+        shared.views.columns[region, place] = line.version, column
     return column
 
 

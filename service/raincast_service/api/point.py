@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from raincast_service.api import polled
 from raincast_service.api.common import BadRequest, RegionName, cached, iso, replies_with, services
 from raincast_service.api.pixels import Figures, Pixel, read_pixels
 from raincast_service.api.series import MEDIA_TYPES, Format, Timeline, as_csv, timeline
@@ -219,7 +220,12 @@ def table(head: Heading, points: list[Point]) -> bytes:
     return as_csv(columns, (row for point in points for row in rows(point)))
 
 
-@router.get("/v1/regions/{region}/point", response_model=PointResponse, responses=replies_with("text/csv"))
+@polled.router.get(
+    "/v1/regions/{region}/point",
+    tags=router.tags,
+    response_model=PointResponse,
+    responses=replies_with("text/csv"),
+)
 async def get_point(
     request: Request, region: RegionName, params: Annotated[PointParams, Query()]
 ) -> Response:

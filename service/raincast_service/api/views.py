@@ -38,7 +38,10 @@ class Views:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._views: dict[str, asyncio.Task[View]] = {}
-        self.columns: LRUCache[tuple, tiles.Column] = LRUCache(COLUMN_BYTES, lambda column: column.nbytes)
+        # Each place's newest version, and its column.
+        self.columns: LRUCache[tuple, tuple[str, tiles.Column]] = LRUCache(
+            COLUMN_BYTES, lambda held: held[1].nbytes
+        )
         self.canvases: LRUCache[str, Canvas] = LRUCache(CANVAS_BYTES, lambda canvas: canvas.nbytes)
 
     def get(self, name: str) -> Awaitable[View]:

@@ -1,6 +1,7 @@
 """The rhythm of a feed: its step, and which scan belongs to which slot. Times are Unix seconds."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from raincast.scans import HISTORY
@@ -36,7 +37,8 @@ def slots(times: Sequence[int], step: int) -> list[int | None]:
     return filled[::-1]
 
 
-def learn_step(times: Sequence[int]) -> int | None:
+@lru_cache(maxsize=4096)
+def learn_step(times: tuple[int, ...]) -> int | None:
     """The step that lines up the most scans, so that neither a gap nor a stray scan changes it.
 
     Among equals a whole minute wins, which is what keeps jitter out of the step, and then the shortest.

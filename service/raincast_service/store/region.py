@@ -106,7 +106,7 @@ class Region(BaseModel):
 
     @property
     def step(self) -> int | None:
-        return self.settings.step_seconds or cadence.learn_step([frame.time for frame in self.buffer])
+        return self.settings.step_seconds or cadence.learn_step(tuple(frame.time for frame in self.buffer))
 
     @property
     def basis(self) -> Basis:

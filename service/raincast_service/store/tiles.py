@@ -5,9 +5,10 @@ little-endian values under zstd; whole numbers are first split into byte planes,
 far better. All of this is part of the stored format.
 """
 
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -76,6 +77,16 @@ class Stack(NamedTuple):
     layers: int
 
 
+class _Zstd(threading.local):
+    """One for each thread, because setting it up takes longer than unpacking a dry tile."""
+
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
+
+
 def _compress(compressor: zstandard.ZstdCompressor, data: NDArray) -> bytes:
     # Copied, because zstandard's result keeps the memory of the worst case.
     return bytes(memoryview(compressor.compress(np.ascontiguousarray(data).data)))
@@ -97,9 +108,14 @@ def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
 
 def decode(blob: bytes, packing: Packing, shape: Shape, col: int) -> NDArray:
     """The stored values of one tile in tile column `col` of a grid of `shape`."""
-    data = np.frombuffer(zstandard.decompress(blob), np.uint8)
-    if packing.steps_per_unit and packing.dtype != "u1":
-        data = np.stack(np.split(data, np.dtype(packing.dtype).itemsize), axis=1)
+    data: NDArray = np.frombuffer(_zstd.decompress(blob), np.uint8)
+    if packing.steps_per_unit and (width := np.dtype(packing.dtype).itemsize) > 1:
+        # Shifts run on whole vectors, which interleaving the bytes does not.
+        *lower, highest = data.reshape(width, -1)
+        data = highest.astype(f"<u{width}")
+        for plane in reversed(lower):
+            data <<= 8
+            data |= plane
     return data.view(packing.dtype).reshape(-1, min(SIDE, shape[1] - col * SIDE))
 
 
@@ -146,17 +162,18 @@ class Column:
     RUN = 128
 
     def __init__(self, stacks: Sequence[Stack], blobs: Sequence[list[bytes]]) -> None:
-        self._stacks = stacks
-        decompress = zstandard.ZstdDecompressor().decompress
         parts = []
         for stack, layers in zip(stacks, blobs, strict=True):
-            data = np.frombuffer(b"".join(map(decompress, layers)), np.uint8)
+            data = np.frombuffer(b"".join(map(_zstd.decompress, layers)), np.uint8)
             width = np.dtype(stack.packing.dtype).itemsize
             if not stack.packing.steps_per_unit:
                 data = np.ascontiguousarray(data.reshape(stack.layers, -1, width).swapaxes(1, 2))
             parts.append(data.reshape(stack.layers * width, -1))
         varies = [part.min(axis=1) != part.max(axis=1) for part in parts]
-        self._ends = np.cumsum([len(part) for part in parts]).tolist()
+        self._spans: list[tuple[Packing, int, int]] = []  # of planes; neighbours that are alike share one
+        for packing, alike in groupby(zip(stacks, parts, strict=True), lambda pair: pair[0].packing):
+            start = self._spans[-1][2] if self._spans else 0
+            self._spans.append((packing, start, start + sum(len(part) for _, part in alike)))
         self._fixed = np.concatenate([part[:, 0] for part in parts])
         self._varying = np.flatnonzero(np.concatenate(varies))
         planes = np.concatenate([part[rows] for part, rows in zip(parts, varies, strict=True)])
@@ -167,13 +184,12 @@ class Column:
         ]
         self.nbytes = sum(map(len, self._runs)) + 10_000
 
-    def at(self, offsets: list[int]) -> list[Field]:
-        """Each stack's (pixel, layer) values. Pixels are counted row by row within the tile."""
+    def at(self, offsets: list[int]) -> Field:
+        """(pixel, layer) values, stack after stack. Pixels are counted row by row within the tile."""
         raw = self._fixed[None].repeat(len(offsets), 0)
         for pixel, offset in zip(raw, offsets if self._runs else (), strict=False):
-            run = np.frombuffer(zstandard.decompress(self._runs[offset // self.RUN]), np.uint8)
+            run = np.frombuffer(_zstd.decompress(self._runs[offset // self.RUN]), np.uint8)
             pixel[self._varying] = run.reshape(len(self._varying), -1)[:, offset % self.RUN]
-        return [
-            stack.packing.unpack(raw[:, start:end].view(stack.packing.dtype))
-            for stack, start, end in zip(self._stacks, [0, *self._ends], self._ends, strict=False)
-        ]
+        return np.concatenate(
+            [packing.unpack(raw[:, start:end].view(packing.dtype)) for packing, start, end in self._spans], 1
+        )

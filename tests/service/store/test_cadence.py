@@ -12,7 +12,8 @@ from raincast_service.store.cadence import learn_step, slots
     st.sets(st.integers(0, 9), max_size=3),
 )
 def test_jitter_and_gaps_leave_the_step_alone(step, jitter, lost):
-    assert learn_step([1000 + slot * step + jitter[slot] for slot in range(10) if slot not in lost]) == step
+    times = tuple(1000 + slot * step + jitter[slot] for slot in range(10) if slot not in lost)
+    assert learn_step(times) == step
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_jitter_and_gaps_leave_the_step_alone(step, jitter, lost):
     ],
 )
 def test_learn_step(times, step):
-    assert learn_step(times) == step
+    assert learn_step(tuple(times)) == step
 
 
 def test_slots_keep_gaps_and_stop_at_an_outage():

@@ -57,5 +57,5 @@ def test_a_column_gives_each_pixel_of_every_stack(rows, cols, dry):
     stacks = [tiles.Stack("", packing, 3) for packing in (tiles.CHANCE, tiles.EXACT, tiles.DEPTH_MM)]
     column = tiles.Column(stacks, [list(tiles.encode(fields, stack.packing).values()) for stack in stacks])
     offsets = [0, rows * cols - 1, *random.integers(0, rows * cols, 5)]
-    for values in column.at(offsets):
+    for values in np.split(column.at(offsets), 3, axis=1):
         np.testing.assert_allclose(values, fields.reshape(3, -1)[:, offsets].T, atol=0.0051)

@@ -1,0 +1,39 @@
+"""The router of the routes that are polled hardest."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, get_type_hints
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError, create_model
+
+
+class PolledRoute(APIRoute):
+    """Checks all parameters in one call to pydantic. FastAPI goes one by one, at more than a poll's own cost.
+
+    The endpoint takes `request`, the path's parameters and, as `params`, a model of single query values.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        hints = get_type_hints(self.endpoint, include_extras=True)
+        fields = {name: hint for name, hint in hints.items() if name not in ("request", "return")}
+        arguments, has_query = create_model("Arguments", **fields), "params" in fields
+
+        async def handle(request: Request) -> Response:
+            query = {"params": dict(request.query_params.items())} if has_query else {}
+            try:
+                checked = arguments.model_validate(request.path_params | query)
+            except ValidationError as error:
+                raise RequestValidationError([_placed(cause) for cause in error.errors()]) from None
+            return await self.endpoint(request, **vars(checked))
+
+        return handle
+
+
+def _placed(cause: Any) -> dict[str, Any]:
+    first, *rest = cause["loc"]
+    return {**cause, "loc": ("query", *rest) if first == "params" else ("path", first)}
+
+
+router = APIRouter(route_class=PolledRoute)
