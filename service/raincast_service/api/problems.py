@@ -1,6 +1,5 @@
 """Every refusal and fault as an RFC 9457 problem document."""
 
-import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -19,8 +18,6 @@ from raincast_service.errors import Busy, RaincastError, TooLarge, UnsupportedFo
 from raincast_service.ingest import MAX_BYTES
 from raincast_service.store.region import Conflict, NotFound
 from raincast_service.store.regions import Replaced, TooManyRegions, UnknownFormat
-
-log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 MAX_JSON_BYTES = 64 * 2**10
@@ -83,7 +80,7 @@ async def _answer(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return problem(400, "the connection closed before the body had arrived")
         case RedisError():
-            log.warning("Redis failed a request: %s", error)
+            logs.context.get({})["cause"] = str(error)
             state = "full" if isinstance(error, OutOfMemoryError) else "not available"
             return problem(503, f"Redis is {state}; it is safe to send the same request again")
     return problem(500, "the service failed; its log has the cause")

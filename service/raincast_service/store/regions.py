@@ -184,15 +184,15 @@ class Store:
     async def delete(self, name: str, *, keep_settings: bool = False) -> None:
         script, done = self.redis.register_script(_DELETE), False
         while not done:
-            region = _parse(name, state := await self.redis.get(key(name, "state")))
+            state, fresh = await self.redis.get(key(name, "state")), ""
+            if keep_settings or state is None:  # a region that cannot be read can still be deleted whole
+                fresh = Region(name=name, settings=_parse(name, state).settings).model_dump_json()
             jobs = [
                 job for job, fields in await self.redis.xrange(JOBS) if fields[b"region"] == name.encode()
             ]
-            fresh = Region(name=name, settings=region.settings).model_dump_json() if keep_settings else ""
-            owned = [key(name, part) for part in ("state", "scores", *region.stacks)]
-            # A worker that died in mid-job leaves tiles that no state lists.
-            owned += [stack async for stack in self.redis.scan_iter(key(name, "forecast:*"), count=5000)]
-            done = await script([REGIONS, JOBS, *owned], [state, fresh, name, *jobs])
+            # By pattern, because a worker that died in mid-job leaves tiles that no state lists.
+            owned = [part async for part in self.redis.scan_iter(key(name, "*"), count=5000)]
+            done = await script([REGIONS, JOBS, key(name, "state"), *owned], [state, fresh, name, *jobs])
         await self.redis.publish(CHANGES, name)
 
     async def update(
@@ -203,6 +203,7 @@ class Store:
         async def attempt(writes: Pipeline) -> Region:
             state = await writes.get(key(name, "state"))
             if state is None and create:
+                await writes.watch(REGIONS)  # or regions that start at once could all take the last place
                 if await writes.scard(REGIONS) >= self._max_regions:
                     raise TooManyRegions(
                         f"the service holds its limit of {self._max_regions} regions: delete one, or raise "

@@ -90,6 +90,8 @@ def test_redis_away_or_full_is_a_503_and_then_all_is_well(redis_server):
             assert "format 99" in refusal(region.post(scan), 500)
             assert service.http.get("/v1/regions").json() == {"regions": [], "unreadable": ["r"]}
             assert service.metric("regions_unreadable") == 1
+            assert service.http.delete(region.path).status_code == 204
+            assert redis_server.client.keys("raincast:region*") == []
         finally:
             worker.terminate()
     assert worker.returncode == 0

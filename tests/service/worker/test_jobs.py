@@ -282,8 +282,6 @@ async def test_a_long_feed_is_bounded_loses_no_count_and_is_freed(store, monkeyp
 
 
 async def test_the_number_of_regions_is_limited(store):
-    for name in "ab":
-        await add(store, [0], name)
-    with pytest.raises(TooManyRegions):
-        await add(store, [0], "c")
-    assert [region.name for region in (await store.survey())[0]] == ["a", "b"]
+    outcomes = await asyncio.gather(*(add(store, [0], name) for name in "abcdef"), return_exceptions=True)
+    assert [type(error) for error in outcomes if error] == [TooManyRegions] * 4
+    assert len((await store.survey())[0]) == 2
