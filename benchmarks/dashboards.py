@@ -1,4 +1,4 @@
-"""Time the dashboards' routes on a small and a large region, and tiles beside Pillow's own encoding.
+"""Time routes and commands on a small and a large region, and tiles beside Pillow's own encoding.
 
     python benchmarks/dashboards.py [--points N] [--model extrapolation]
 
@@ -8,27 +8,23 @@ are equally wet, and far wetter than a real composite. No worker runs while it t
 
 import io
 import json
-import socket
-import tempfile
+import os
+import subprocess
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
 from math import asinh, floor, pi, radians, tan
 from pathlib import Path
 
-import httpx
 import numpy as np
 import typer
 from PIL import Image
-from upload import milliseconds, running
+from rig import Rig, feed, milliseconds, paved, service
 
-from raincast_service.cli import storm
-from raincast_service.cli.client import Client
+from raincast_service.runtime.children import RAINCAST
 
 SHAPES = {"small": (256, 256), "large": (2200, 1900)}
 SCANS = 10
-WEIGHTS = Path(__file__).parents[1] / "weights" / "raincast.safetensors"
 
 
 class Timer:
@@ -51,16 +47,6 @@ class Timer:
                 raise RuntimeError(f"{path}: {self.body!r}")
 
         return milliseconds(ask)
-
-
-def send_storm(client: Client, shape: tuple[int, int]) -> None:
-    rows, cols = shape
-    bounds = [4_321_000 - cols * 500, 3_210_000 - rows * 500, 4_321_000 + cols * 500, 3_210_000 + rows * 500]
-    client.amend_settings(storm.SETTINGS | {"crs": "EPSG:3035", "bounds": bounds, "replay": True})
-    for step, scan in enumerate(storm.scans(SCANS)):
-        paved, file = np.tile(np.asarray(Image.open(io.BytesIO(scan))), (14, 9))[:rows, :cols], io.BytesIO()
-        Image.fromarray(paved).save(file, "PNG", compress_level=1)
-        client.post(file.getvalue(), datetime(2024, 6, 1, 0, 5 * step, tzinfo=UTC))
 
 
 def report(what: str, time_one: Callable[[str, int], float], repeats: int) -> None:
@@ -89,7 +75,8 @@ def time_routes(timed: Timer, points: int) -> None:
         return timed(f"/v1/regions/{name}/area", {"type": "Polygon", "coordinates": [ring]})
 
     print("| Median, ms | 256x256 | 2200x1900 | Ratio |\n|---|---|---|---|")
-    report("`forecast`", get("forecast"), points)
+    for route in ("forecast", "forecasts", "frames", "status", "scores", "scores/series"):
+        report(f"`{route}`", get(route), 50)
     report("`point`, the first in its 128x128 pixels", first, 4)
     report("`point`, the same again", get("point?lat=52&lon=10"), points)
     report(f"`point`, the first {points} at random", get("point?row={row}&col={col}"), points)
@@ -99,6 +86,9 @@ def time_routes(timed: Timer, points: int) -> None:
     report("`image.png`", get("layers/latest/rain_rate/{lead}/image.png"), 5)
     report("`data.png`", get("layers/latest/rain_rate/{lead}/data.png"), 5)
     report("`loop.gif`", get("loop.gif"), 1)
+    report("`forecast.nc`, one lead", get("forecast.nc?leads={lead}"), 2)
+    report("`forecast.nc`", get("forecast.nc"), 1)
+    report("`frames.nc`", get("frames.nc"), 1)
 
 
 def time_tiles(timed: Timer, name: str, zoom: int, leads: list[dict]) -> None:
@@ -129,32 +119,41 @@ def time_tiles(timed: Timer, name: str, zoom: int, leads: list[dict]) -> None:
     )
 
 
-def main(points: int = 300, model: str = str(WEIGHTS)) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as http,
-    ):
-        clients = {name: Client(http, name, patience_seconds=120) for name in SHAPES}
-        with running("serve", "--no-worker", "--port", str(port), "--data-dir", folder):
-            for name, client in clients.items():
-                send_storm(client, SHAPES[name])
-            with running("worker", "--data-dir", folder, "--model", model):
-                for client in clients.values():
-                    client.wait()
-            timed = Timer(port)
-            time_routes(timed, points)
-            print("\n| Tile, ms | Zoom | Uncached | Cached | Pillow RGBA | Ratio | Pillow palette | Ratio |")
-            print("|---" * 8 + "|")
-            for name, client in clients.items():
-                for zoom in (
-                    10,
-                    8,
-                    6,
-                    4,
-                ):  # from near to far, so that each has parts of the grid left to read
-                    time_tiles(timed, name, zoom, client.get("/forecast")["leads"])
+def time_commands(rig: Rig) -> None:
+    """Each includes starting Python."""
+
+    def command(*words: str) -> Callable[[str, int], float]:
+        def time_one(name: str, _: int) -> float:
+            line = [*RAINCAST, *(word.format(name=name, folder=rig.folder) for word in words)]
+            return milliseconds(partial(subprocess.run, line, check=True, capture_output=True))
+
+        return time_one
+
+    for name, shape in SHAPES.items():
+        (file := Path(rig.folder, f"{name}.png")).write_bytes(paved(shape)[0])
+        os.utime(file, (0, 0))  # or `send` would wait for its writer
+    reading = ["{folder}/{name}.png", "--time", "2024-06-01T01:00Z", "--set", "png.gain=0.5"]
+    reading += ["--set", "png.offset=-32", "--set", "quantity=reflectivity", "--set", "pixel_km=1"]
+    report("`raincast --help`", command("--help"), 1)
+    report("`raincast inspect`", command("inspect", *reading), 1)
+    report("`raincast send`", command("send", "sent-{name}", *reading, "--url", str(rig.http.base_url)), 1)
+
+
+def main(points: int = 300, model: str | None = None) -> None:
+    with service() as rig:
+        clients = {name: rig.region(name, shape) for name, shape in SHAPES.items()}
+        for name, client in clients.items():
+            feed(client, paved(SHAPES[name]), range(SCANS))
+        with rig.worker(model):
+            rig.drain()
+        time_routes(Timer(rig.port), points)
+        time_commands(rig)
+        print("\n| Tile, ms | Zoom | Uncached | Cached | Pillow RGBA | Ratio | Pillow palette | Ratio |")
+        print("|---" * 8 + "|")
+        timed = Timer(rig.port)
+        for name, client in clients.items():
+            for zoom in (10, 8, 6, 4):  # from near to far, so that each has parts of the grid left to read
+                time_tiles(timed, name, zoom, client.get("/forecast")["leads"])
 
 
 if __name__ == "__main__":

@@ -7,14 +7,9 @@ the API alone. Each upload goes to an empty region, so that it is stored and not
 """
 
 import io
-import os
-import socket
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
@@ -25,13 +20,12 @@ import netCDF4
 import numpy as np
 import typer
 from PIL import Image
+from rig import feed, milliseconds, paved, service
 
 from raincast_service.cli import storm
-from raincast_service.cli.client import Client
 from raincast_service.cli.reading import Files, SetOption, expand, parse_settings
 from raincast_service.ingest import ReadSettings, read_scans
 from raincast_service.ingest.odim import is_odim
-from raincast_service.runtime.children import RAINCAST
 
 TIME = datetime(2024, 6, 1, tzinfo=UTC)  # for files with none
 
@@ -58,23 +52,6 @@ def read_netcdf(data: bytes, variable: str | None) -> object:
         return file[variable][:]
 
 
-def milliseconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1000
-
-
-@contextmanager
-def running(*arguments: str) -> Iterator[None]:
-    environment = os.environ | {"RAINCAST_REDIS_URL": "", "RAINCAST_MODEL": "persistence"}
-    environment["RAINCAST_LOG_LEVEL"] = "ERROR"
-    with subprocess.Popen([*RAINCAST, *arguments], env=environment, stdout=subprocess.DEVNULL) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
-
-
 def upload(http: httpx.Client, data: bytes) -> float:
     http.delete("/v1/regions/timed/frames").raise_for_status()
     post = partial(http.post, "/v1/regions/timed/frames", content=data, params={"time": TIME.isoformat()})
@@ -88,21 +65,14 @@ def poll(http: httpx.Client) -> float:
 
 def main(files: Files, settings: SetOption = None, repeats: Annotated[int, typer.Option(min=1)] = 15) -> None:
     read_settings = parse_settings(ReadSettings, settings)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    connect = partial(httpx.Client, base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)
     with (
-        tempfile.TemporaryDirectory() as folder,
-        running("serve", "--no-worker", "--port", str(port), "--data-dir", folder),
-        connect() as http,
-        connect() as poller,
+        service() as rig,
+        httpx.Client(base_url=rig.http.base_url, timeout=300, trust_env=False) as poller,
         ThreadPoolExecutor(1) as background,
     ):
-        polled = Client(http, "polled", patience_seconds=120)
-        polled.amend_settings(storm.SETTINGS)
-        for step, png in enumerate(storm.scans(2)):
-            polled.post(png, TIME.replace(minute=5 * step))
-        with running("worker", "--data-dir", folder):
+        http, polled = rig.http, rig.region("polled", storm.SHAPE)
+        feed(polled, paved(storm.SHAPE), range(2))
+        with rig.worker("persistence"):
             polled.wait()
         http.put("/v1/regions/timed", json=read_settings.model_dump(mode="json")).raise_for_status()
 
