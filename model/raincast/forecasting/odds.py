@@ -31,7 +31,7 @@ class ProbabilisticForecast(Forecast):
         self._unknown = outlook.unknown(history, self._laws)
         self._fine = fine_fields(history.newest, now)
         self._floor_dbz = detection_floor(history.newest).item()
-        pieces = self._pieces(DRAWN)
+        pieces = self._drawn = self._pieces(self._cells(DRAWN))
         ceiling = sharpen.ceiling(self._fine[:, :1], self._laws.shift)
         fields = sharpen.draw(pieces, sharpen.floor(history.newest), ceiling, history.cell_km)
         super().__init__(history, self._paint(pieces, fields, NO_ECHO))
@@ -70,15 +70,17 @@ class ProbabilisticForecast(Forecast):
 
     @cached_property
     def _possible(self) -> list[Piece]:
-        return self._pieces(POSSIBLE)
+        return self._drawn + self._pieces(self._cells(POSSIBLE) & ~self._cells(DRAWN))
 
-    def _pieces(self, chance: float) -> list[Piece]:
-        """The pixels in and beside cells with that chance of an echo."""
+    def _cells(self, chance: float) -> Tensor:
+        """The cells with that chance of an echo, and those beside them."""
         laws = self._laws
         wet = laws.of_cells().logit(self._floor_dbz / DBZ_UNIT).sigmoid() > chance
         speck = laws.gains[0].abs().sum(1) * laws.carried[0, :, 0] > 0.2  # a shower smaller than its cell
-        wanted = (dilate((wet | speck).float(), 1) > 0) & ~self._unknown
-        return list(pixels.refine(laws, self._fine, wanted))
+        return (dilate((wet | speck).float(), 1) > 0) & ~self._unknown
+
+    def _pieces(self, cells: Tensor) -> list[Piece]:
+        return list(pixels.refine(self._laws, self._fine, cells))
 
     def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
         background = torch.where(self._unknown, torch.nan, dry)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-
 BAND = 192  # rows that one matrix product blurs
 
 

@@ -20,7 +20,8 @@ class Law(NamedTuple):
     bend: Tensor
 
     def logit(self, level: Tensor | float) -> Tensor:
-        return (self.bend * -level).sub_(self.slope).mul_(level).add_(self.height)
+        level = torch.as_tensor(level, device=self.height.device)
+        return self.height.addcmul(self.slope, -level).addcmul_(self.bend, -level.square())
 
     def level(self, logit: float) -> Tensor:
         """The inverse of `logit`, and 0 where any echo at all is less likely than that."""
