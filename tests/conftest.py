@@ -7,6 +7,9 @@ import pytest
 
 RADAR = Path(__file__).resolve().parents[2] / "shared" / "radar"
 
+# On a busy machine, torch's threads spend their time waiting for each other, and a test takes minutes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def radar():
