@@ -22,8 +22,7 @@ BLOCK = 4  # patches along the squares that share a histogram
 
 # Chosen on the validation storms.
 REGION_KM = 200.0  # Gaussian sigma
-HEDGE = 0.3  # the share of extra area where the rain's place is wholly in doubt
-GAIN, POWER = 0.6, 0.65  # the chance worth drawing is GAIN * confidence ** POWER
+GAIN, POWER = 0.55, 0.61  # the chance worth drawing is GAIN * confidence ** POWER
 LEAST_CUT = -4.0  # the logit below which nothing is drawn
 FRINGE = 0.08  # the weakest share of the echoes, which is not drawn
 GROWTH_DB, GROWN_DBZ = 1.5, 52.0  # the ceiling rises so much per step, and no further than that
@@ -86,9 +85,8 @@ def _cuts(histograms: Tensor, sigma: float) -> Tensor:
     expected = counts * logits.sigmoid()
     area = expected.sum(2, keepdim=True)
     confidence = (expected * logits.sigmoid()).sum(2, keepdim=True) / (area + 1e-9)
-    wanted = area * (1 + HEDGE * (1 - confidence))
-    # A bin is left out as far as the likelier bins, with it, hold more pixels than are wanted.
-    surplus = counts.flip(2).cumsum(2).flip(2) - wanted
+    # A bin is left out as far as the likelier bins, with it, hold more pixels than are expected.
+    surplus = counts.flip(2).cumsum(2).flip(2) - area
     left_out = ((surplus + 1e-9) / (counts + 1e-9)).clamp(0, 1).sum(2)
     matched = LOWEST_LOGIT + BIN * (1 + left_out)
     # Matching holds the bias steady; a cut that follows the confidence spends area where it scores best.
