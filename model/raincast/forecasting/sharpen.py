@@ -22,7 +22,7 @@ BLOCK = 4  # patches along the squares that share a histogram
 
 # Chosen on the validation storms.
 REGION_KM = 200.0  # Gaussian sigma
-GAIN, POWER = 0.55, 0.61  # the chance worth drawing is GAIN * confidence ** POWER
+GAIN, POWER = 0.56, 0.64  # the chance worth drawing is GAIN * confidence ** POWER
 LEAST_CUT = -4.0  # the logit below which nothing is drawn
 FRINGE = 0.08  # the weakest share of the echoes, which is not drawn
 GROWTH_DB, GROWN_DBZ = 1.5, 52.0  # the ceiling rises so much per step, and no further than that
