@@ -25,7 +25,6 @@ class Forecast:
         self._history, self._moving = history, moving
         self._fields = fields
         self.dbz: Field = self._array(self._fields)
-        self.lead_minutes = [history.step_minutes * lead for lead in range(1, len(self.dbz) + 1)]
 
     @torch.inference_mode()
     def rain_rate(self, zr: ZR = MARSHALL_PALMER) -> Field:

@@ -38,6 +38,7 @@ class Memory(NamedTuple):
     cells: Tensor
     halves: Tensor
     states: Tensor  # (n, leads, channels, y, x) per patch
+    paths: Tensor  # `Scene.paths` of the leads
     steering: Tensor  # (n, leads, 2, y, x) per half-patch: cells to add to the paths
     trail: Tensor  # (n, leads, 2, y, x) per half-patch: fixed growth and usual rain, met on the way
     ground: Tensor  # what stays in place, per half-patch
@@ -144,6 +145,7 @@ class Guided(nn.Module):
             cells=torch.cat([scene.bands, scene.seen, self.learn_cells(cells).float() * scene.seen], 1),
             halves=self.learn_halves(halves).float(),
             states=states.float(),
+            paths=scene.paths[:, 1 : leads + 1],
             steering=steering,
             trail=met.cumsum(1) / lasting,
             ground=self.read_ground(_packed(2 * scene.fixed, (scene.flow / 2).clamp(-3, 3))),
@@ -157,7 +159,7 @@ class Guided(nn.Module):
         clock, size = memory.clock[:, leads], scene.now.shape[2:]
         count, times = clock.shape[:2]
 
-        path = scene.paths[:, 1:][:, : memory.clock.shape[1]][:, leads].flatten(0, 1)
+        path = memory.paths[:, leads].flatten(0, 1)
         shift = path - sample(memory.steering[:, leads].flatten(0, 1), places(path / 2))
         half_origin = places(shift / 2)
         beyond = (half_origin.abs() - 1).clamp(min=0) * shift.new_tensor([[[size[1]]], [[size[0]]]])

@@ -1,8 +1,6 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
+from harness import run
 from PIL import Image
 
 from raincast import Nowcaster
@@ -11,8 +9,7 @@ READING = ["--set", "png.scale=half-dbz", "--set", "pixel_km=1", "--time", "%Y%m
 
 
 def train(folder, *options):
-    command = [sys.executable, "-m", "raincast_service", "train", folder, *READING, "--crop", "48", *options]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return run("train", folder, *READING, "--crop", "48", *options)
 
 
 @pytest.fixture
