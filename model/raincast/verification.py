@@ -47,7 +47,13 @@ class Counts(NamedTuple):
         return _ratio(2 * (h * n - m * f), (h + m) * (m + n) + (h + f) * (f + n))
 
 
-def _ratio(part: int, whole: int) -> float | None:
+def mean_csi(counts: NDArray[np.int64]) -> float | None:
+    """The headline score of (..., 4) counts: the mean of every CSI that is defined."""
+    defined = [csi for row in counts.reshape(-1, 4) if (csi := Counts(*row).csi) is not None]
+    return _ratio(sum(defined), len(defined))
+
+
+def _ratio(part: float, whole: int) -> float | None:
     return float(part / whole) if whole else None
 
 

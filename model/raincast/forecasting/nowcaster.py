@@ -50,7 +50,7 @@ class Nowcaster:
         device = choose_device(device)
         if (name := str(path)) in BASELINES:
             return cls(BASELINES[name], name, device)
-        network, name = weights.load(weights.shipped() if path is None else Path(path))
+        network, name = weights.load(weights.shipped() if path in (None, "shipped") else Path(name))
         halved = prefers_bfloat16(device) if bfloat16 is None else bfloat16
         network.to(device, torch.bfloat16 if halved else torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return cls(partial(ProbabilisticForecast, network.eval()), name, device)

@@ -28,7 +28,7 @@ class ProbabilisticForecast(Forecast):
     def __init__(self, network: Guided, history: History, steps: int) -> None:
         self._history = history
         self._laws, now = outlook.predict(network, history, steps)
-        self._unknown = outlook.unknown(history, self._laws)
+        self._unknown = outlook.unknown(history, self._laws.shift)
         self._fine = fine_fields(history.newest, now)
         self._floor_dbz = detection_floor(history.newest).item()
         pieces = self._drawn = self._pieces(self._cells(DRAWN))

@@ -70,8 +70,11 @@ def _boxes(wanted: NDArray[np.bool_], top: int = 0, left: int = 0) -> Iterator[B
                 yield from _boxes(wanted[north:south, west:east], top + north, left + west)
 
 
-def unknown(history: History, laws: CellLaws) -> Tensor:
-    """(steps, y, x) cells whose air was never observed, unless it enters coverage from within reach."""
+def unknown(history: History, shift: Tensor) -> Tensor:
+    """(steps, y, x) cells whose air was never observed, unless it enters coverage from within reach.
+
+    `shift` is as in `CellLaws`.
+    """
     covered = (history.cells.seen.amax(1, keepdim=True) > 0).float()
     recent = history.cells.seen[:, [age <= scenes.STAND_IN_STEPS for age in history.ages]]
     seen = (recent.amax(1, keepdim=True) > 0).float()
@@ -79,5 +82,5 @@ def unknown(history: History, laws: CellLaws) -> Tensor:
     seen = F.pad(seen, [reach] * 4)
     rows, cols = covered.shape[2:]
     shrink = seen.new_tensor([cols / (cols + 2 * reach), rows / (rows + 2 * reach)])[:, None, None]
-    found = sample_each(torch.cat([seen, dilate(seen, reach)], 1), places(laws.shift) * shrink, "zeros")[0]
+    found = sample_each(torch.cat([seen, dilate(seen, reach)], 1), places(shift) * shrink, "zeros")[0]
     return torch.maximum(found[:, 0], found[:, 1] * covered[0]) < 0.5
