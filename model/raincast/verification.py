@@ -1,6 +1,6 @@
 """Scores of yes/no rain forecasts. Add up the counts of all forecasts first, and divide last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,37 +23,38 @@ class Counts(NamedTuple):
     @property
     def csi(self) -> float | None:
         """Critical success index, H / (H + M + F): 0 to 1, best 1."""
-        return _ratio(self.hits, self.hits + self.misses + self.false_alarms)
+        return ratio(self.hits, self.hits + self.misses + self.false_alarms)
 
     @property
     def pod(self) -> float | None:
         """Probability of detection, H / (H + M): 0 to 1, best 1."""
-        return _ratio(self.hits, self.hits + self.misses)
+        return ratio(self.hits, self.hits + self.misses)
 
     @property
     def far(self) -> float | None:
         """False alarm ratio (not rate), F / (H + F): 0 to 1, best 0."""
-        return _ratio(self.false_alarms, self.hits + self.false_alarms)
+        return ratio(self.false_alarms, self.hits + self.false_alarms)
 
     @property
     def bias(self) -> float | None:
         """Frequency bias, (H + F) / (H + M): forecast over observed area, best 1."""
-        return _ratio(self.hits + self.false_alarms, self.hits + self.misses)
+        return ratio(self.hits + self.false_alarms, self.hits + self.misses)
 
     @property
     def hss(self) -> float | None:
         """Heidke skill score, 2 (HN - MF) / ((H + M)(M + N) + (H + F)(F + N)): -1 to 1, chance is 0."""
         h, m, f, n = map(int, self)  # numpy integers would overflow on a month of counts
-        return _ratio(2 * (h * n - m * f), (h + m) * (m + n) + (h + f) * (f + n))
+        return ratio(2 * (h * n - m * f), (h + m) * (m + n) + (h + f) * (f + n))
 
 
 def mean_csi(counts: NDArray[np.int64]) -> float | None:
     """The headline score of (..., 4) counts: the mean of every CSI that is defined."""
     defined = [csi for row in counts.reshape(-1, 4) if (csi := Counts(*row).csi) is not None]
-    return _ratio(sum(defined), len(defined))
+    return ratio(sum(defined), len(defined))
 
 
-def _ratio(part: float, whole: int) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
+    """None where there is nothing to divide by: such a score is undefined, not 0 or 1."""
     return float(part / whole) if whole else None
 
 
@@ -74,8 +75,7 @@ class Truth:
         if forecast_dbz.shape != self._seen.shape:
             raise ValueError(f"the forecast is {forecast_dbz.shape}, but the scan is {self._seen.shape}")
         rows = []
-        for mm_h, fell, wet in zip(self._thresholds, self._fell, self._wet, strict=True):
-            said = self._zr.reaches(forecast_dbz, mm_h) & self._seen
+        for said, fell, wet in zip(self._said(forecast_dbz), self._fell, self._wet, strict=True):
             hits = np.count_nonzero(said & fell)
             false_alarms = np.count_nonzero(said) - hits
             rows.append((hits, wet - hits, false_alarms, self.observed_pixels - wet - false_alarms))
@@ -92,3 +92,7 @@ class Truth:
     def unknown(self, forecast_dbz: Field) -> int:
         """How many observed pixels the forecast left as NaN."""
         return int(np.count_nonzero(np.isnan(forecast_dbz) & self._seen))
+
+    def _said(self, forecast_dbz: Field) -> Iterator[NDArray[np.bool_]]:
+        """For each threshold, the observed pixels at which the forecast reaches it."""
+        return (self._zr.reaches(forecast_dbz, mm_h) & self._seen for mm_h in self._thresholds)

@@ -1,0 +1,6 @@
+"""Every score of a forecast. Compare it with an `Observation`, add up the `Sums`, and divide last."""
+
+from raincast.scores.observation import Observation
+from raincast.scores.sums import Sums
+
+__all__ = ["Observation", "Sums"]
