@@ -5,7 +5,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from raincast_service.cli import demo, forecast, inspect, send, serve, train
+from raincast_service.cli import demo, evaluate, forecast, inspect, send, serve, train
 from raincast_service.errors import RaincastError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     send.send,
     forecast.forecast,
     train.train,
+    evaluate.evaluate,
 ):
     app.command()(command)
 

@@ -1,0 +1,78 @@
+"""Example storms. They are chosen by the rain that was observed, and never by how a method did."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from raincast.scans import Field
+from raincast.scores.windows import Box, window_sums
+from raincast_service.evaluation.cases import Case
+from raincast_service.evaluation.judging import Judge
+from raincast_service.products import picture
+from raincast_service.store.scorecards import DAY
+
+EXAMPLES = 3
+SIDE = 512  # pixels: of a larger grid, the wettest square of this size is shown
+
+
+class Example(NamedTuple):
+    time: int
+    feed: str
+    size_km: tuple[float, float]  # of what is shown: down and across
+    cropped: bool
+    start: bytes  # PNG
+    leads: dict[float, list[bytes]]  # by minutes: what fell, and then each method's forecast
+
+
+def pick_examples(judges: Iterable[Judge]) -> list[Example]:
+    """The cases with the most rain ahead of them, no two from one feed within half a day."""
+    ranked = sorted(
+        ((judge, case) for judge in judges for case in judge.replay.cases if not case.dry),
+        key=lambda pair: fmean(pair[1].wet_shares) * pair[1].fullness,
+        reverse=True,
+    )
+    picked: list[tuple[Judge, Case]] = []
+    for judge, case in ranked:
+        if all(judge is not other or abs(case.time - earlier.time) > DAY / 2 for other, earlier in picked):
+            picked.append((judge, case))
+        if len(picked) == EXAMPLES:
+            break
+    return [_draw(*pair) for pair in picked]
+
+
+def _draw(judge: Judge, case: Case) -> Example:
+    replay, zr = judge.replay, judge.replay.basis.zr
+    checked = list(case.truths)
+    fell = {
+        lead: judge.spool.get(case.truths[lead]) for lead in (checked[(len(checked) - 1) // 2], checked[-1])
+    }
+    box = _wettest(np.nansum([zr.rain_rate(dbz) for dbz in fell.values()], 0))
+
+    def png(dbz: Field) -> bytes:
+        return picture.png(picture.rain_image(zr.rain_rate(dbz[box])))
+
+    leads = {lead: [png(dbz)] for lead, dbz in fell.items()}
+    for _, forecast in judge.forecasts(case):
+        for lead, pictures in leads.items():
+            pictures.append(png(forecast.dbz[lead]))
+    start = judge.spool.get(replay.scans[case.time])
+    rows, cols = start[box].shape
+    down, across = replay.grid.spacing_km()
+    return Example(
+        time=case.time,
+        feed=replay.name,
+        size_km=(rows * down, cols * across),
+        cropped=(rows, cols) != start.shape,
+        start=png(start),
+        leads={(lead + 1) * case.step / 60: pictures for lead, pictures in leads.items()},
+    )
+
+
+def _wettest(mm_h: Field) -> Box:
+    # Dry rows or columns make a narrow grid wide enough for the square.
+    sums = window_sums(np.pad(mm_h, [(0, max(SIDE - side, 0)) for side in mm_h.shape]), SIDE)
+    wettest = np.argwhere(sums >= 0.99 * sums.max())
+    top, left = wettest[np.abs(wettest - wettest.mean(0)).sum(1).argmin()]  # which centres a small storm
+    return np.s_[top : top + SIDE, left : left + SIDE]

@@ -1,0 +1,75 @@
+"""Forecasts a feed's cases with every method, and compares them with what fell."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raincast.scans import TooFewScans
+from raincast.scores import Observation, Sums
+from raincast_service.errors import RaincastError
+from raincast_service.evaluation.cases import Case, Replay
+from raincast_service.evaluation.measures import WINDOWS_KM
+from raincast_service.evaluation.methods import Method
+from raincast_service.evaluation.spool import Spool
+from raincast_service.store.records import PACKINGS
+
+if TYPE_CHECKING:
+    from raincast import Forecast
+
+PIXELS_HELD = 25_000_000  # of prepared scans, at about 35 bytes each
+
+Marks = dict[tuple[str, int], Sums]  # by method and lead number
+
+
+class Judge:
+    def __init__(self, replay: Replay, spool: Spool, methods: Sequence[Method], leads: int) -> None:
+        self.replay, self.spool, self.methods, self._leads = replay, spool, methods, leads
+
+    def marks(self) -> Iterator[tuple[Case, Marks]]:
+        """A case has no marks if the models find too few usable scans in it."""
+        replay = self.replay
+        windows = [max(1, round(km / replay.grid.pixel_km)) for km in WINDOWS_KM]
+
+        @lru_cache(min(self._leads, PIXELS_HELD // prod(replay.grid.shape)))
+        def observe(time: int) -> Observation:
+            dbz, basis = self.spool.get(replay.scans[time]), replay.basis
+            return Observation(dbz, thresholds_mm_h=basis.thresholds_mm_h, zr=basis.zr, windows=windows)
+
+        weather, marks = None, Marks()
+        for case in replay.cases:
+            if case.weather != weather:
+                weather, marks = case.weather, {}
+                for method, forecast in self.forecasts(case):
+                    chances = self._chances(method, forecast)
+                    for lead, scan in case.truths.items():
+                        # The service scores a model's field as it serves it.
+                        dbz = forecast.dbz[lead]
+                        marks[method.label, lead] = observe(scan.frame.time).compare(
+                            dbz if method.baseline else PACKINGS["dbz"].rounded(dbz),
+                            [chance[lead] for chance in chances] or None,
+                        )
+            yield case, marks
+
+    def forecasts(self, case: Case) -> Iterator[tuple[Method, "Forecast"]]:
+        grid = self.replay.grid
+        history = np.full((len(case.inputs), *grid.shape), np.nan, np.float32)
+        for slot, scan in zip(history, case.inputs, strict=True):
+            if scan:
+                slot[:] = self.spool.get(scan)
+        for method in self.methods:
+            try:
+                forecast = method.nowcaster.forecast(
+                    history, step_minutes=case.step / 60, pixel_km=grid.pixel_km, leads=self._leads
+                )
+            except TooFewScans:
+                return
+            except ValueError as error:
+                raise RaincastError(f"{method.label} cannot forecast {grid.describe()}: {error}") from None
+            yield method, forecast
+
+    def _chances(self, method: Method, forecast: "Forecast") -> list[np.ndarray]:
+        basis = self.replay.basis
+        return [forecast.probability(mm_h, basis.zr) for mm_h in basis.thresholds_mm_h if not method.baseline]

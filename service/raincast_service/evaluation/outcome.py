@@ -1,0 +1,54 @@
+"""A finished evaluation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from raincast_service.evaluation.cases import Replay
+from raincast_service.evaluation.examples import Example
+from raincast_service.evaluation.ledger import Ledger
+from raincast_service.evaluation.methods import Method
+from raincast_service.evaluation.verdict import Verdict, plural
+from raincast_service.store.settings import RegionSettings
+
+
+@dataclass(frozen=True)
+class Outcome:
+    files: list[str]  # as the user gave them
+    settings: RegionSettings
+    methods: list[Method]
+    replays: list[Replay]
+    ledger: Ledger
+    examples: list[Example]
+    left_out: list[str]  # sentences on what the user's options left out
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return Verdict(self.ledger, self.ledger.labels)
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """Which is better, and on what evidence."""
+        verdict, models = self.verdict, [method.label for method in self.methods if not method.baseline]
+        sentences = [verdict.headline, verdict.evidence]
+        if len(models) > 1 and verdict.margins and {verdict.best, verdict.margins[0].over} - set(models):
+            sentences.insert(1, f"Without the baselines, {Verdict(self.ledger, models).headline}")
+        return sentences
+
+    def notes(self) -> Iterator[str]:
+        """What a reader must know to weigh the scores."""
+        for method in self.methods:
+            if len(method.sources) > 1:
+                yield f"{' and '.join(method.sources)} hold the same model, which is scored once."
+        if len(steps := sorted(self.ledger.steps)) > 1:
+            yield (
+                f"The forecasts have steps of {' or '.join(f'{step / 60:g}' for step in steps)} minutes. "
+                "Overall figures add up leads by their number, whatever their minutes. "
+                "Figures by lead keep the steps apart."
+            )
+        if missing := sum(len(replay.scans) - len(replay.usable) for replay in self.replays):
+            yield f"Left out {plural(missing, 'scan')} with nothing observed, or blank amid widespread rain."
+        if idle := [replay for replay in self.replays if replay not in self.ledger.forecasts_by_feed]:
+            scans = plural(sum(len(replay.scans) for replay in idle), "scan")
+            yield f"No forecast was scored on {plural(len(idle), 'feed')} of {scans} in all."
+        yield from self.left_out

@@ -1,0 +1,84 @@
+"""The evaluation as JSON. Its rows have the names of the service's scores."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from raincast.scores import Sums
+from raincast_service.evaluation.cases import Replay
+from raincast_service.evaluation.ledger import Ledger
+from raincast_service.evaluation.measures import BY_THRESHOLD, OF_FIELDS
+from raincast_service.evaluation.outcome import Outcome
+from raincast_service.evaluation.verdict import headlines
+
+Row = dict[str, Any]
+
+
+def as_json(outcome: Outcome) -> str:
+    ledger, verdict = outcome.ledger, outcome.verdict
+    leads = [
+        (
+            {"method": label, "step_minutes": step / 60, "lead_minutes": lead, "forecasts": sums.forecasts},
+            sums,
+        )
+        for label in ledger.labels
+        for step in ledger.steps
+        for lead, sums in ledger.by_lead(label, step).items()
+    ]
+    document = {
+        "raincast": version("raincast"),
+        "files": outcome.files,
+        "settings": outcome.settings.model_dump(mode="json", exclude_none=True),
+        "verdict": {
+            "text": " ".join(outcome.findings),
+            **{name: getattr(verdict, name) for name in ("best", "clear", "forecasts", "days", "rainy_days")},
+            "margins": [asdict(margin) for margin in verdict.margins],
+        },
+        "notes": list(outcome.notes()),
+        "methods": [
+            {
+                "method": label,
+                "model": nowcaster.name,
+                "sources": sources,
+                "mean_csi": verdict.mean_csi[label],
+            }
+            | _of_fields(ledger.total(label))
+            for label, sources, nowcaster in outcome.methods
+        ],
+        "feeds": [_feed(replay, ledger) for replay in ledger.forecasts_by_feed],
+        "scores": [
+            heading | {"threshold_mm_h": mm_h} | _at_threshold(sums, index)
+            for heading, sums in leads
+            for index, mm_h in enumerate(ledger.thresholds_mm_h)
+        ],
+        "fields": [heading | _of_fields(sums) for heading, sums in leads],
+    }
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _feed(replay: Replay, ledger: Ledger) -> Row:
+    first, last = (f"{datetime.fromtimestamp(end(replay.scans), UTC):%FT%TZ}" for end in (min, max))
+    return {
+        "first_file": replay.name,
+        "grid": replay.grid.describe(),
+        "quantity": "reflectivity" if replay.basis.relation else "rain",
+        "first": first,
+        "last": last,
+        "scans": len(replay.scans),
+        "forecasts": ledger.forecasts_by_feed[replay],
+        "mean_csi": dict(zip(ledger.labels, headlines(ledger.counts_by_feed[replay]), strict=True)),
+    }
+
+
+def _of_fields(sums: Sums) -> Row:
+    return {measure.key: measure.of(sums, 0) for measure in OF_FIELDS}
+
+
+def _at_threshold(sums: Sums, index: int) -> Row:
+    return {
+        **sums.table(index)._asdict(),
+        **{measure.key: measure.of(sums, index) for measure in BY_THRESHOLD},
+        "reliability": [point._asdict() for point in sums.reliability(index)],
+    }

@@ -1,0 +1,126 @@
+"""The tables that the terminal and the HTML report share."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from raincast.scores import Sums
+from raincast_service.evaluation.ledger import Ledger
+from raincast_service.evaluation.measures import BY_THRESHOLD, CSI, OF_FIELDS, Measure
+from raincast_service.evaluation.outcome import Outcome
+from raincast_service.evaluation.verdict import Verdict, headlines, plural
+
+
+class Best(str):
+    """A cell that holds the best of the scores that it is compared with."""
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    groups: list[list[Sequence[str]]]  # of rows
+    names: int = 1  # how many columns name the row; the rest are figures
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1e}" if 0 < value < 0.0005 else f"{value:.{3 if value < 10 else 1}f}"
+
+
+def moment(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%F %H:%M}"
+
+
+def _cells(measure: Measure, values: Sequence[float | None]) -> list[str]:
+    best = min(values, key=measure.shortfall)
+    marked = len(set(values)) > 1 and best is not None
+    return [(Best if marked and value == best else str)(figure(value)) for value in values]
+
+
+def _columns(measures: Iterable[Measure], methods: Sequence[Sums], threshold: int = 0) -> list[list[str]]:
+    return [_cells(measure, [measure.of(sums, threshold) for sums in methods]) for measure in measures]
+
+
+def _titles(measures: Iterable[Measure]) -> list[str]:
+    return [measure.title for measure in measures]
+
+
+def overall(outcome: Outcome) -> Table:
+    ledger = outcome.ledger
+    headline = _cells(CSI, list(outcome.verdict.mean_csi.values()))
+    others = _columns(OF_FIELDS, [ledger.total(label) for label in ledger.labels])
+    rows = zip(ledger.labels, headline, *others, strict=True)
+    return Table("Overall", ["Method", "Mean CSI", *_titles(OF_FIELDS)], [list(rows)])
+
+
+def margins(verdict: Verdict) -> Table:
+    rows: list[Sequence[str]] = [
+        [
+            margin.over,
+            f"{margin.gain:+.3f}",
+            "{:+.3f} to {:+.3f}".format(*margin.interval) if margin.interval else "too few days",
+            str(margin.days_ahead),
+            str(margin.days_behind),
+        ]
+        for margin in verdict.margins
+    ]
+    header = ["Of", "Mean CSI", "95% interval", "Days ahead", "Days behind"]
+    return Table(f"How far {verdict.best} is ahead", header, [rows])
+
+
+def _side_by_side(title: str, name: str, labels: list[str], groups: dict[str, list[list[str]]]) -> Table:
+    """A group of rows under each heading, from its columns of one cell per method."""
+    blank = [""] * (len(labels) - 1)
+    rows: list[list[Sequence[str]]] = [
+        list(zip([heading, *blank], labels, *columns, strict=True)) for heading, columns in groups.items()
+    ]
+    return Table(title, [name, "Method", *_titles(BY_THRESHOLD)], rows, names=2)
+
+
+def by_threshold(ledger: Ledger) -> Table:
+    totals = [ledger.total(label) for label in ledger.labels]
+    groups = {
+        f"{mm_h:g}": _columns(BY_THRESHOLD, totals, index)
+        for index, mm_h in enumerate(ledger.thresholds_mm_h)
+    }
+    return _side_by_side("By threshold, all leads added up", "mm/h", ledger.labels, groups)
+
+
+def _leads(ledger: Ledger, step: int) -> dict[str, list[Sums]]:
+    """Every method's sums, by the lead's minutes."""
+    methods = [ledger.by_lead(label, step) for label in ledger.labels]
+    return {f"{lead:g}": [method[lead] for method in methods] for lead in methods[0]}
+
+
+def in_full(ledger: Ledger, step: int, threshold: int) -> Table:
+    groups = {lead: _columns(BY_THRESHOLD, sums, threshold) for lead, sums in _leads(ledger, step).items()}
+    return _side_by_side(f"At {ledger.thresholds_mm_h[threshold]:g} mm/h", "Minutes", ledger.labels, groups)
+
+
+def by_lead(ledger: Ledger, step: int) -> Table:
+    rows: list[Sequence[str]] = [
+        [lead, f"{sums[0].forecasts:,}", *_cells(CSI, headlines(np.array([each.counts for each in sums])))]
+        for lead, sums in _leads(ledger, step).items()
+    ]
+    title = f"Mean CSI by lead, {step / 60:g}-minute step"
+    return Table(title, ["Minutes", "Forecasts", *ledger.labels], [rows])
+
+
+def by_feed(ledger: Ledger) -> Table:
+    rows: list[Sequence[str]] = [
+        [
+            replay.name,
+            replay.grid.describe(),
+            moment(min(replay.scans)),
+            moment(max(replay.scans)),
+            f"{len(replay.scans):,}",
+            f"{forecasts:,}",
+            *_cells(CSI, headlines(ledger.counts_by_feed[replay])),
+        ]
+        for replay, forecasts in ledger.forecasts_by_feed.items()
+    ]
+    header = ["First file", "Grid", "From, UTC", "To", "Scans", "Forecasts", *ledger.labels]
+    return Table(f"Mean CSI on {plural(len(rows), 'feed')}", header, [rows], names=2)

@@ -1,0 +1,39 @@
+"""The evaluation at a terminal. The verdict comes last, where the eye is."""
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.text import Text
+
+from raincast_service.evaluation.outcome import Outcome
+from raincast_service.evaluation.report import tables
+
+PIPE_COLUMNS = 1000  # a file has no edge to wrap at
+
+
+def show(outcome: Outcome) -> None:
+    console, ledger, verdict = (
+        Console(markup=False, emoji=False, highlight=False),
+        outcome.ledger,
+        outcome.verdict,
+    )
+    if not console.is_terminal:
+        console.width = PIPE_COLUMNS
+    shown = [tables.by_threshold(ledger), *(tables.by_lead(ledger, step) for step in ledger.steps)]
+    for table in [*shown, tables.overall(outcome), *[tables.margins(verdict)] * bool(verdict.margins)]:
+        console.print(table.title, style="bold")
+        console.print(_draw(table), "")
+    for note in outcome.notes():
+        console.print(note)
+    console.print(*outcome.findings, sep="\n", style="bold")
+
+
+def _draw(table: tables.Table) -> rich.table.Table:
+    drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 0))
+    for place, name in enumerate(table.header):
+        drawn.add_column(Text(name), justify="left" if place < table.names else "right", overflow="fold")
+    for rows in table.groups:
+        for row in rows:
+            drawn.add_row(*(Text(cell, "bold green" * isinstance(cell, tables.Best)) for cell in row))
+        drawn.add_section()
+    return drawn
