@@ -20,6 +20,7 @@ from PIL import Image
 from rig import Rig, as_png, feed, milliseconds, paved, service
 
 from raincast import Nowcaster
+from raincast_service.runtime.memory import keep_freed_memory
 
 SCANS, TIMED = 16, 5
 
@@ -49,6 +50,7 @@ def row(rig: Rig, nowcaster: Nowcaster, name: str, scans: list[bytes]) -> list[s
 
 def main(files: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
     torch.set_num_threads(1)
+    keep_freed_memory()  # as in the worker, so that the forecast alone is at its fastest too
     feeds = {"storm": paved((256, 256))}
     for event in (events.read(path, SCANS) for path in files or []):
         stored = np.nan_to_num((event.dbz.clip(-32, 95) + 32) * 2, nan=255).round().astype(np.uint8)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raincast.forecasting.drift import Drift
 from raincast.forecasting.history import History
 from raincast.motion.fields import places, resize, sample
 from raincast.rainfall import MARSHALL_PALMER, ZR
@@ -42,42 +43,31 @@ class Forecast:
     @torch.inference_mode()
     def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
         """The expected depth in mm from the issue time to each lead, along the rain's path between leads."""
-        history, depths = self._history, self._expected_rates(zr)
+        history, depths = self._history, torch.empty_like(self._fields)
         flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
-        fastest, downstream = flow.abs().max().item(), places(flow)
         before = rate_of(history.crop(history.newest), zr)
-        before = before.where(~before.isnan(), depths[0])
-        for step, depth in enumerate(depths):
-            rate = depth[None, None].clone()
-            after = sample(rate, downstream)
-            # Samples close enough together that a fast cell leaves a swath and not a row of beads.
-            substeps = min(int(fastest / self._finest_pixels(step)) + 1, MOST_SUBSTEPS)
-            depth.copy_(self._fields[step]).mul_(0)  # keeps the NaN
-            for substep in range(substeps):
-                share = (substep + 0.5) / substeps
-                passing = sample(before.lerp(after, share), places(-share * flow))
-                depth.add_(passing[0, 0], alpha=history.step_minutes / 60 / substeps)
+        for step, field in enumerate(self._fields):
+            rate = rate_of(field, zr).nan_to_num_(0)[None, None]
+            mean = swath(rate, before if step else before.where(~before.isnan(), rate), flow, finest=2)
+            depths[step] = mean[0, 0] * (history.step_minutes / 60) + field * 0  # keeps the NaN
             if step > history.late:
-                depth += depths[step - 1]
+                depths[step] += depths[step - 1]
             before = rate
         return self._array(depths)
 
     @torch.inference_mode()
+    def drift(self) -> Drift:
+        """What `extrapolation` and `persistence` are made from."""
+        return Drift.of(self._history)
+
+    @torch.inference_mode()
     def extrapolation(self) -> Field:
         """The optical-flow baseline from the same scans, in dBZ."""
-        return self._array(self._collect(self._history.extrapolate(len(self._fields))))
+        return self._array(self._collect(self.drift().after(range(1, len(self._fields) + 1))))
 
     def persistence(self) -> Field:
         """The newest usable scan, (y, x) dBZ: the baseline in which nothing changes."""
         return np.array(self._history.crop(self._history.newest)[0, 0].numpy(force=True))
-
-    def _expected_rates(self, zr: ZR) -> Tensor:
-        """mm/h per step, and 0 where nothing is known."""
-        return self._collect(rate_of(field, zr).nan_to_num_(0) for field in self._fields)
-
-    def _finest_pixels(self, step: int) -> float:
-        """The width of the smallest features in the expected rates."""
-        return 2
 
     def _collect(self, fields: Iterable[Tensor]) -> Tensor:
         """torch.stack, without holding every field twice."""
@@ -92,3 +82,17 @@ class Forecast:
 
 def rate_of(dbz: Tensor, zr: ZR) -> Tensor:
     return zr.log_rate(dbz).exp_().mul_(dbz >= zr.floor_dbz)
+
+
+def swath(rates: Tensor, before: Tensor, flow: Tensor, *, finest: float) -> Tensor:
+    """The mean rate over steps that end with (1, steps, y, x) `rates` and start with `before`.
+
+    The rain moves along `flow`, in samples per step. It is read about every `finest` samples, the width of
+    its smallest features, so that a fast cell leaves a swath and not a row of beads.
+    """
+    substeps = min(int(flow.abs().max().item() / finest) + 1, MOST_SUBSTEPS)
+    after, total = sample(rates, places(flow)), torch.zeros_like(rates)
+    for substep in range(substeps):
+        share = (substep + 0.5) / substeps
+        total.add_(sample(before.lerp(after, share), places(-share * flow)), alpha=1 / substeps)
+    return total

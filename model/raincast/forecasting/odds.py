@@ -1,27 +1,32 @@
 """A network's forecast: one law per pixel gives the sharp field, the chances and the expected rain."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from raincast import coarse
+from raincast.coarse import Coarse
 from raincast.forecasting import outlook, pixels, sharpen
-from raincast.forecasting.forecast import Forecast, rate_of
+from raincast.forecasting.forecast import Forecast, rate_of, swath
 from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
-from raincast.motion.fields import dilate
+from raincast.motion.fields import dilate, resize
 from raincast.networks.guided import Guided
-from raincast.networks.scene import CELL, DBZ_UNIT, TOP_DBZ, detection_floor, fine_fields
+from raincast.networks.law import Law
+from raincast.networks.scene import DBZ_UNIT, TOP_DBZ, detection_floor, fine_fields
+from raincast.odds import NEVER, Echoes, Odds
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
 # Where any echo at all is less likely than these, no rain is drawn, and every chance is given as 0.
 DRAWN, POSSIBLE = 0.15, 0.01
 BIN_DB = 3.0
+LAWS_AT_ONCE = 8192
+# Doubt about its place blurs the expected rain, so later steps need fewer samples along a cell.
+STRETCHES = ((slice(0, 1), 4), (slice(1, 3), 2), (slice(3, None), 1))
 
 
 class ProbabilisticForecast(Forecast):
@@ -30,58 +35,109 @@ class ProbabilisticForecast(Forecast):
         self._laws, now = outlook.predict(network, history, steps)
         self._unknown = outlook.unknown(history, self._laws.shift)
         self._fine = fine_fields(history.newest, now)
-        self._floor_dbz = detection_floor(history.newest).item()
-        pieces = self._drawn = self._pieces(self._cells(DRAWN))
+        self.echoes = Echoes(DBZ_UNIT, detection_floor(history.newest).item(), TOP_DBZ)
+        self._drawn_cells = self._cells(DRAWN)
+        pieces = self._drawn = self._pieces(self._drawn_cells)
         ceiling = sharpen.ceiling(self._fine[:, :1], self._laws.shift)
         fields = sharpen.draw(pieces, sharpen.floor(history.newest), ceiling, history.cell_km)
         super().__init__(history, self._paint(pieces, fields, NO_ECHO))
 
     @torch.inference_mode()
     def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
-        level = max(zr.threshold_dbz(mm_h), self._floor_dbz) / DBZ_UNIT
-        chances = (piece.law.logit(level).sigmoid_() for piece in self._possible)
+        chances = (odds.logit(mm_h, zr).sigmoid_() for odds in self._odds())
         return self._array(self._paint(self._possible, chances, 0))
 
     @torch.inference_mode()
     def quantile(self, share: float, zr: ZR = MARSHALL_PALMER) -> Field:
         if not 0 < share < 1:
             raise ValueError(f"a quantile lies between 0 and 1, not at {share}")
-        levels = (piece.law.level(math.log(1 / share - 1)) * DBZ_UNIT for piece in self._possible)
-        rates = (
-            rate_of(F.threshold(dbz.clamp_(max=TOP_DBZ), self._floor_dbz, NO_ECHO), zr) for dbz in levels
-        )
+        rates = (rate_of(odds.quantile_dbz(share), zr) for odds in self._odds())
         return self._array(self._paint(self._possible, rates, 0))
 
-    def _expected_rates(self, zr: ZR) -> Tensor:
-        # Each rise in rate, times the chance of getting that far.
-        least = max(zr.floor_dbz, self._floor_dbz)
+    def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
+        parts, depths = self.depths(zr), np.empty_like(self.dbz)
+        for lead in range(len(depths)):
+            depths[lead] = coarse.depth(parts, lead)
+        return depths
+
+    @torch.inference_mode()
+    def laws(self) -> Iterator[list[Coarse]]:
+        """For each lead, the height of each pixel's law, and the slope and bend of each cell's."""
+        shape, cell = self._history.shape, self._history.cell
+        for height, rest in zip(
+            self._array(self._heights), self._array(self._laws.law[0, :, 1:]), strict=True
+        ):
+            yield [Coarse.of(height[None], 1, shape), Coarse.of(rest, cell, shape)]
+
+    @torch.inference_mode()
+    def depths(self, zr: ZR = MARSHALL_PALMER) -> list[Coarse]:
+        """`accumulation` in a fifth of the space, for `coarse.depth` to read.
+
+        First comes the number of leads that each cell is known for. Then, for each stretch of leads, the mm
+        since the stretch began.
+        """
+        history = self._history
+        known = (~self._unknown[history.late :]).float().cumprod(0).sum(0, keepdim=True)
+        parts = [Coarse.of(known.numpy(force=True), history.cell, history.shape)]
+        last = rate_of(history.newest, zr)
+        for steps, per_cell in STRETCHES:
+            if steps.start >= len(self._heights):
+                break
+            size = [side * per_cell for side in known.shape[1:]]
+            rates, last = self._expected_rates(steps, size, zr), _resized(last, size)
+            before = torch.cat([last.where(~last.isnan(), rates[:, :1]), rates[:, :-1]], 1)
+            means = swath(rates, before, _resized(history.flow * per_cell, size), finest=1 + per_cell / 4)
+            if len(ahead := means[0, max(history.late - steps.start, 0) :]):
+                totals = ahead.mul_(history.step_minutes / 60).cumsum_(0).numpy(force=True)
+                parts.append(Coarse.of(totals, history.cell / per_cell, history.shape))
+            last = rates[:, -1:]
+        return parts
+
+    def _expected_rates(self, steps: slice, size: list[int], zr: ZR) -> Tensor:
+        """(1, steps, y, x) mm/h, and 0 where nothing is known: each rise in rate, times its chance."""
+        least = max(zr.floor_dbz, self.echoes.least_dbz)
         most = max(least, min(zr.cap_dbz, TOP_DBZ))
         edges = np.linspace(least, most, round((most - least) / BIN_DB) + 2)
         rises = self._fine.new_tensor(np.diff(zr.rain_rate(edges), prepend=0))
-        levels = self._fine.new_tensor(np.append(least, (edges[:-1] + edges[1:]) / 2) / DBZ_UNIT)
-        chances = (
-            piece.law.logit(levels[:, None, None]).clamp_(min=-30).sigmoid_() for piece in self._possible
-        )
-        rates = (torch.tensordot(rises, chance, 1) for chance in chances)
-        return self._paint(self._possible, rates, 0).nan_to_num_(0)
+        levels = self._fine.new_tensor(np.append(least, (edges[:-1] + edges[1:]) / 2) / DBZ_UNIT)[:, None]
+        heights = _resized(self._heights[None, steps], size).flatten()
+        slopes, bends = _resized(self._laws.law[0, steps, 1:].transpose(0, 1), size).flatten(1)
+        rates = torch.zeros_like(heights)
+        for wet in (heights > NEVER / 2).nonzero()[:, 0].split(LAWS_AT_ONCE):
+            law = Law(*(field.index_select(0, wet) for field in (heights, slopes, bends)))
+            rates.index_copy_(0, wet, rises @ law.logit(levels).clamp_(min=-30).sigmoid_())
+        return rates.view(1, -1, *size)
 
-    def _finest_pixels(self, step: int) -> float:
-        return min(2 + step, 6) * self._history.cell / CELL  # doubt about their place blurs them
+    def _odds(self) -> Iterator[Odds]:
+        return (Odds(*piece.law, self.echoes) for piece in self._possible)
+
+    @cached_property
+    def _heights(self) -> Tensor:
+        """(steps, y, x), with the padding."""
+        heights = (piece.law.height for piece in self._possible)
+        return pixels.paint(self._background(NEVER), self._history.cell, self._possible, heights)
 
     @cached_property
     def _possible(self) -> list[Piece]:
-        return self._drawn + self._pieces(self._cells(POSSIBLE) & ~self._cells(DRAWN))
+        return self._drawn + self._pieces(self._cells(POSSIBLE) & ~self._drawn_cells)
 
     def _cells(self, chance: float) -> Tensor:
         """The cells with that chance of an echo, and those beside them."""
         laws = self._laws
-        wet = laws.of_cells().logit(self._floor_dbz / DBZ_UNIT).sigmoid() > chance
+        wet = laws.of_cells().logit(self.echoes.least_dbz / DBZ_UNIT).sigmoid() > chance
         speck = laws.gains[0].abs().sum(1) * laws.carried[0, :, 0] > 0.2  # a shower smaller than its cell
         return (dilate((wet | speck).float(), 1) > 0) & ~self._unknown
 
     def _pieces(self, cells: Tensor) -> list[Piece]:
         return list(pixels.refine(self._laws, self._fine, cells))
 
+    def _background(self, dry: float) -> Tensor:
+        return torch.where(self._unknown, torch.nan, dry)
+
     def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
-        background = torch.where(self._unknown, torch.nan, dry)
-        return self._history.crop(pixels.paint(background, self._history.cell, pieces, values)).contiguous()
+        painted = pixels.paint(self._background(dry), self._history.cell, pieces, values)
+        return self._history.crop(painted).contiguous()
+
+
+def _resized(field: Tensor, size: list[int]) -> Tensor:
+    return field if list(field.shape[2:]) == size else resize(field, size)

@@ -23,11 +23,6 @@ class Law(NamedTuple):
         level = torch.as_tensor(level, device=self.height.device)
         return self.height.addcmul(self.slope, -level).addcmul_(self.bend, -level.square())
 
-    def level(self, logit: float) -> Tensor:
-        """The inverse of `logit`, and 0 where any echo at all is less likely than that."""
-        excess = (self.height - logit).clamp_(min=0)
-        return 2 * excess / (self.slope + self.slope.square().addcmul_(self.bend, excess, value=4).sqrt_())
-
 
 class CellLaws(NamedTuple):
     """The law per cell, and how to bring it to full resolution. Fields are (n, leads, channels, y, x)."""

@@ -12,7 +12,7 @@ from raincast_service.api.common import BadRequest, Figure, RegionName, Services
 from raincast_service.api.series import MEDIA_TYPES, Format, as_csv, timeline
 from raincast_service.api.views import View
 from raincast_service.products.catchment import Catchment, GeoJSON, lay_over, shape_of
-from raincast_service.store.tiles import Stack
+from raincast_service.store.tiles import Address
 
 router = APIRouter(tags=["forecasts"])
 
@@ -49,20 +49,20 @@ class AreaResponse(BaseModel):
 async def survey(shared: Services, view: View, area: Catchment) -> AreaResponse:
     line = view.once(timeline)
 
-    async def summary(stack: Stack, number: int, zr: ZR | None) -> tuple[float, float, float]:
-        (layer,) = await shared.store.layers(view.region, [(stack, number)], area.window)
+    async def summary(address: Address, zr: ZR | None) -> tuple[float, float, float]:
+        layer = await shared.store.layer(view.region, address, area.window)
         return await asyncio.to_thread(
             lambda: area.summarise(zr.rain_rate(layer.field()) if zr else layer.field())
         )
 
     observed, forecast = [], []
     for frame in line.frames:
-        mean, most, share = (None, None, 0) if frame.missing else await summary(frame.stored, 0, line.zr)
+        mean, most, share = (None, None, 0) if frame.missing else await summary(frame.address, line.zr)
         observed.append(Observed(time=utc(frame.time), mean_mm_h=mean, max_mm_h=most, covered_share=share))
     if issue := line.issue:
         for lead in line.leads:
-            mean, most, share = await summary(issue.stored("dbz"), lead, line.zr)
-            depth, deepest, depth_share = await summary(issue.stored("accumulation"), lead, None)
+            mean, most, share = await summary(issue.address("dbz", lead), line.zr)
+            depth, deepest, depth_share = await summary(issue.address("accumulation", lead), None)
             forecast.append(
                 Expected(
                     time=utc(issue.valid_times[lead]),

@@ -41,7 +41,7 @@ class DownloadParams(BaseModel):
     issued_at: Moment | None = Field(None, description="An earlier forecast's. Default: the newest.")
 
     def names(self, issue: Issue) -> list[str]:
-        held = [name for name in VARIABLES if name != "accumulation" or name in issue.variables]
+        held = [name for name in VARIABLES if name != "accumulation" or issue.whole]
         if not set(self.variables) <= set(held):
             raise BadRequest(f"variables: got {','.join(self.variables)!r}; choose from {','.join(held)}")
         return self.variables or held
@@ -90,7 +90,7 @@ async def get_forecast_file(
         issue = (
             held_forecast(view.region, params.issued_at) if params.issued_at else newest_forecast(view.region)
         )
-        etag = f'W/"{fingerprint(issue.id, issue.variables, params)}"'
+        etag = f'W/"{fingerprint(issue.id, issue.whole, params)}"'
         if unchanged := not_modified(request, etag):
             return unchanged
         cut = export.Cut(params.names(issue), params.positions(issue), params.window(view.region.grid))

@@ -6,6 +6,7 @@ So the API holds one layer at a time, and Redis may drop the forecast while the 
 import pickle
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,9 @@ async def forecast_file(shared: Services, folder: Path, region: Region, issue: I
         "probability": len(issue.basis.thresholds_mm_h) if "probability" in cut.variables else 0,
     }
     for variable, count in wanted.items():
-        for number in (issue.chance_layer(index, lead) for index in range(count) for lead in cut.leads):
-            layer = await shared.store.layer(region, issue, variable, number, cut.window)
-            _park(folder, f"{variable}-{number}", layer)
+        for index, lead in product(range(count), cut.leads):
+            layer = await shared.store.layer(region, issue.address(variable, lead, index), cut.window)
+            _park(folder, f"{variable}-{lead}-{index}", layer)
     return await shared.downloads.decoder.run(_write_forecast, folder, region.grid, issue, cut)
 
 
@@ -57,14 +58,16 @@ def _write_forecast(folder: Path, grid: Grid, issue: Issue, cut: Cut) -> Path:
     thresholds = issue.basis.thresholds_mm_h
 
     def chance(lead: int, mm_h: float) -> Field:
-        return _field(folder, f"probability-{issue.chance_layer(thresholds.index(mm_h), lead)}")
+        return _field(folder, f"probability-{lead}-{thresholds.index(mm_h)}")
 
     leads = (
         netcdf.Lead(
             time=utc(issue.valid_times[lead]),
-            dbz=_field(folder, f"dbz-{lead}"),
+            dbz=_field(folder, f"dbz-{lead}-0"),
             probability=partial(chance, lead),
-            accumulation=_field(folder, f"accumulation-{lead}") if "accumulation" in cut.variables else None,
+            accumulation=_field(folder, f"accumulation-{lead}-0")
+            if "accumulation" in cut.variables
+            else None,
         )
         for lead in cut.leads
     )

@@ -93,13 +93,12 @@ def mapped(region: Region) -> Grid:
 async def draw_tile(shared: Services, region: Region, sheet: Sheet, z: int, x: int, y: int) -> bytes:
     if (place := mercator.placement(mapped(region), z, x, y)) is None:
         return BLANK
-    which = f"{region.name}/{sheet.source}/{sheet.stack.name}/{sheet.number}"
+    which = f"{region.name}/{sheet.source}/{sheet.address.stack}/{sheet.name}"
     if (canvas := shared.views.canvases.get(which)) is None:
-        canvas = mercator.Canvas(region.grid.shape, sheet.stack.packing, sheet.classes)
+        canvas = mercator.Canvas(region.grid.shape, sheet.address.codec, sheet.classes)
         shared.views.canvases[which] = canvas
     while places := canvas.lacks(place.window)[:TILES_PER_READ]:
-        names = [tiles.name(sheet.number, *place) for place in places]
-        canvas.fill(places, *await shared.store.blobs(region.name, [(sheet.stack, names)]))
+        canvas.fill(places, *await shared.store.blobs(region.name, [(sheet.address, places)]))
     return picture.png(sheet.scale.image(canvas.tile(place)))
 
 
@@ -127,7 +126,7 @@ async def whole(
 
     async def draw(region: Region, sheet: Sheet) -> bytes:
         async with shared.heavy:
-            (layer,) = await shared.store.layers(region, [(sheet.stack, sheet.number)])
+            layer = await shared.store.layer(region, sheet.address)
             return await asyncio.to_thread(lambda: encode(sheet.values(layer.field()), sheet.scale))
 
     return await drawn(request, name, address, draw)
@@ -207,10 +206,10 @@ async def get_loop(request: Request, region: RegionName) -> Response:
 
     async def read(view: View) -> Response:
         line = view.once(timeline)
-        frames = [(picture.caption(frame.time), frame.stored, 0) for frame in line.scans]
+        frames = [(picture.caption(frame.time), frame.address) for frame in line.scans]
         if issue := line.issue:
             frames += [
-                (picture.caption(issue.valid_times[lead], issue.time), issue.stored("dbz"), lead)
+                (picture.caption(issue.valid_times[lead], issue.time), issue.address("dbz", lead))
                 for lead in line.leads
             ]
         if not frames:
@@ -222,8 +221,8 @@ async def get_loop(request: Request, region: RegionName) -> Response:
         async def build() -> bytes:
             pictures, file = [], io.BytesIO()
             async with shared.heavy:
-                for caption, stack, number in frames:
-                    (layer,) = await shared.store.layers(view.region, [(stack, number)])
+                for caption, address in frames:
+                    layer = await shared.store.layer(view.region, address)
                     pictures.append(await asyncio.to_thread(draw, layer, caption))
                 await asyncio.to_thread(picture.write_loop, file, pictures)
             return file.getvalue()

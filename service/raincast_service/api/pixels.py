@@ -14,17 +14,17 @@ from raincast_service.store.records import Variable
 Pixel = tuple[int, int]
 Figures = NDArray[np.float64]
 
-VARIABLES: tuple[Variable, ...] = ("dbz", "low", "high", "accumulation", "probability")
+VARIABLES: tuple[Variable, ...] = ("dbz", "low", "high", "accumulation")
 
 
 async def read_pixels(shared: Services, view: View, pixels: list[Pixel]) -> tuple[Figures, Figures]:
-    """Observed mm/h as (pixel, frame), and the forecast as (pixel, lead, figure).
+    """Observed mm/h as (pixel, usable scan), and the forecast as (pixel, lead, figure).
 
     The figures are the rate, its low and high ends, the depth, and then the chance of each threshold.
     """
     line, region = view.once(timeline), view.region
     leads = len(line.issue.leads) if line.issue else 0
-    figures = len(VARIABLES) - 1 + len(region.settings.thresholds_mm_h)
+    figures = len(VARIABLES) + len(region.settings.thresholds_mm_h)
     scans = len(line.scans)
     values = np.empty((len(pixels), scans + figures * leads), np.float32)
 
@@ -40,21 +40,19 @@ async def read_pixels(shared: Services, view: View, pixels: list[Pixel]) -> tupl
     in_dbz = slice(scans + 3 * leads)
     values[:, in_dbz] = line.zr.rain_rate(values[:, in_dbz])
     rounded = _significant(values)
-    observed = np.full((len(pixels), len(line.frames)), np.nan)
-    observed[:, [not frame.missing for frame in line.frames]] = rounded[:, :scans]
-    return observed, rounded[:, scans:].reshape(len(pixels), figures, leads).swapaxes(1, 2)
+    return rounded[:, :scans], rounded[:, scans:].reshape(len(pixels), figures, leads).swapaxes(1, 2)
 
 
 async def _column(shared: Services, region: str, line: Timeline, place: tuple[int, int]) -> tiles.Column:
     version, column = shared.views.columns.get((region, place), (None, None))
     if column is None or version != line.version:
-        scans = [frame.stored for frame in line.scans]
-        forecast = [line.issue.stored(variable) for variable in VARIABLES] if line.issue else []
-        blobs = await shared.store.blobs(
-            region,
-            [(stack, [tiles.name(n, *place) for n in range(stack.layers)]) for stack in scans + forecast],
-        )
-        column = tiles.Column(scans + forecast, blobs)
+        wanted = [frame.address for frame in line.scans]
+        if issue := line.issue:
+            leads, thresholds = range(len(issue.leads)), range(len(issue.basis.thresholds_mm_h))
+            wanted += [issue.address(variable, lead) for variable in VARIABLES for lead in leads]
+            wanted += [issue.address("probability", lead, index) for index in thresholds for lead in leads]
+        blobs = await shared.store.blobs(region, [(address, [place]) for address in wanted])
+        column = tiles.Column([address.codec for address in wanted], [blob for (blob,) in blobs])
         shared.views.columns[region, place] = line.version, column
     return column
 

@@ -148,7 +148,8 @@ OUTSIDE = Point(
 
 
 def describe(line: Timeline, pixel: Pixel, rates: Figures, figures: Figures, wet_mm_h: float) -> Point:
-    seen, ahead = rates.tolist(), figures.tolist()
+    usable, ahead = iter(rates.tolist()), figures.tolist()
+    seen = [math.nan if frame.missing else next(usable) for frame in line.frames]
     forecast: list[Expected] = []
     raining = seen[-1] >= wet_mm_h
     starts = stops = resumes = peak = known_until = None

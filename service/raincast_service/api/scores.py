@@ -161,7 +161,9 @@ async def answer(request: Request, name: str, work: Callable[[Region, list[Score
         cards = list((await shared.store.scorecards(name)).values())
         return (await asyncio.to_thread(work, region, cards)).model_dump_json().encode()
 
-    return await cached(request, fingerprint(region.scores_version, region.basis, region.frames[-1:]), build)
+    model = region.forecasts[-1].model if region.forecasts else None
+    version = fingerprint(region.scores_version, region.basis, region.frames[-1:], model)
+    return await cached(request, version, build)
 
 
 @router.get("/v1/regions/{region}/scores", response_model=ScoresResponse)

@@ -14,7 +14,7 @@ from raincast_service.api.views import View
 from raincast_service.products.picture import SCALES, Classes, Scale
 from raincast_service.store.records import Frame, Issue, fingerprint
 from raincast_service.store.region import NotFound, Region
-from raincast_service.store.tiles import Stack
+from raincast_service.store.tiles import Address
 
 LATEST = "latest"
 
@@ -27,8 +27,8 @@ class Links(BaseModel):
 @dataclass(frozen=True)
 class Sheet:
     source: str
-    stack: Stack
-    number: int
+    name: str  # of its variable and lead
+    address: Address
     scale: Scale
     zr: ZR | None = None  # where dBZ is stored and rain rate is shown
 
@@ -59,10 +59,9 @@ def scan_links(region: Region, frame: Frame) -> Links:
 
 
 def lead_links(region: Region, issue: Issue, lead: int) -> dict[str, Any]:
-    held = "accumulation" in issue.variables
     return {
         **links(region, issue.id, "rain_rate", lead).model_dump(),
-        "accumulation": links(region, issue.id, "accumulation", lead) if held else None,
+        "accumulation": links(region, issue.id, "accumulation", lead) if issue.whole else None,
         "probability": [links(region, issue.id, variable, lead) for variable in chances(issue)],
     }
 
@@ -89,22 +88,24 @@ def find(view: View, source: str, variable: str, lead: int) -> Sheet:
     if isinstance(found, Frame):
         if (variable, lead) != ("rain_rate", 0):
             raise BadRequest(f"got variable {variable!r} at lead {lead}; a scan has only rain_rate at lead 0")
-        return Sheet(scan_id(region, found), found.stored, 0, SCALES[variable], region.basis.zr)
+        return Sheet(scan_id(region, found), variable, found.address, SCALES[variable], region.basis.zr)
     return _of_forecast(found, variable, lead)
 
 
 def _of_forecast(issue: Issue, variable: str, lead: int) -> Sheet:
     if not 1 <= lead <= len(issue.leads):
         raise BadRequest(f"lead: got {lead}; this forecast has leads 1 to {len(issue.leads)}")
+    name = f"{variable}/{lead}"
     if variable == "rain_rate":
-        return Sheet(issue.id, issue.stored("dbz"), lead - 1, SCALES[variable], issue.basis.zr)
+        return Sheet(issue.id, name, issue.address("dbz", lead - 1), SCALES[variable], issue.basis.zr)
     if variable == "accumulation":
-        if variable not in issue.variables:
+        if not issue.whole:
             raise NotFound(f"forecast {issue.id} is too old to have kept its accumulation")
-        return Sheet(issue.id, issue.stored("accumulation"), lead - 1, SCALES[variable])
+        return Sheet(issue.id, name, issue.address("accumulation", lead - 1), SCALES[variable])
     if variable not in (names := chances(issue)):
         raise BadRequest(
             f"variable: got {variable!r}; choose from rain_rate, accumulation, {', '.join(names)}"
         )
-    number = issue.chance_layer(names.index(variable), lead - 1)
-    return Sheet(issue.id, issue.stored("probability"), number, SCALES["probability"])
+    return Sheet(
+        issue.id, name, issue.address("probability", lead - 1, names.index(variable)), SCALES["probability"]
+    )

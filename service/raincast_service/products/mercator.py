@@ -78,10 +78,8 @@ def placement(grid: Grid, z: int, x: int, y: int) -> Placement | None:
 class Canvas:
     """One layer's colour classes, filled in as map tiles call for its parts."""
 
-    def __init__(
-        self, shape: tiles.Shape, packing: tiles.Packing, classify: Callable[[Field], Classes]
-    ) -> None:
-        self._shape, self._packing, self._classify = shape, packing, classify
+    def __init__(self, shape: tiles.Shape, codec: tiles.Codec, classify: Callable[[Field], Classes]) -> None:
+        self._shape, self._codec, self._classify = shape, codec, classify
         self._flat = np.zeros(math.prod(shape) + 1, np.uint8)  # the last stays clear, for index -1
         self._filled: set[tuple[int, int]] = set()
         self.nbytes = self._flat.nbytes + 2000
@@ -94,8 +92,7 @@ class Canvas:
         classes: dict[bytes, Classes] = {}  # dry and unobserved tiles are all alike
         for (row, col), blob in zip(places, blobs, strict=True):
             if blob not in classes:
-                stored = tiles.decode(blob, self._packing, self._shape, col)
-                classes[blob] = self._classify(self._packing.unpack(stored))
+                classes[blob] = self._classify(self._codec.packing.unpack(self._codec.decode(blob)))
             target = grid[row * tiles.SIDE :, col * tiles.SIDE :][: tiles.SIDE, : tiles.SIDE]
             target[:] = classes[blob].reshape(target.shape)
         self._filled.update(places)

@@ -10,6 +10,7 @@ from redis.exceptions import RedisError
 
 import raincast
 from raincast_service.errors import RaincastError
+from raincast_service.runtime.memory import keep_freed_memory
 from raincast_service.settings import Settings
 from raincast_service.store.jobs import live_workers
 from raincast_service.store.regions import Store, connect
@@ -28,6 +29,7 @@ def load_model(model: str | None, device: str | None) -> "Nowcaster":
 
 async def run_worker(settings: Settings, parent: int | None) -> None:
     """Work until SIGTERM or SIGINT, or until process `parent` has gone."""
+    keep_freed_memory()
     nowcaster = load_model(settings.model, settings.device)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -12,11 +12,24 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from raincast import ZR, scans
+from raincast.odds import Echoes
 from raincast.rainfall import AS_SENT
-from raincast_service.store import tiles
+from raincast_service.store import derived, tiles
 from raincast_service.store.settings import Relation
 
-Variable = Literal["dbz", "probability", "extrapolation", "persistence", "accumulation", "low", "high"]
+Variable = Literal[
+    "dbz",
+    "laws",
+    "depths",
+    "probability",
+    "accumulation",
+    "low",
+    "high",
+    "scan",
+    "flow",
+    "extrapolation",
+    "persistence",
+]
 
 PACKINGS: dict[Variable, tiles.Packing] = {
     "dbz": tiles.FORECAST_DBZ,
@@ -26,8 +39,10 @@ PACKINGS: dict[Variable, tiles.Packing] = {
     "accumulation": tiles.DEPTH_MM,
     "low": tiles.LOW_DBZ,
     "high": tiles.HIGH_DBZ,
+    "scan": tiles.EXACT,
+    "flow": tiles.EXACT,
 }
-FOR_SCORING: tuple[Variable, ...] = ("dbz", "probability", "extrapolation", "persistence")
+NOT_SCORED: tuple[Variable, ...] = ("accumulation", "depths", "low", "high")
 
 
 def token() -> str:
@@ -67,8 +82,8 @@ class Frame(BaseModel):
         return f"scan:{self.time}:{self.digest}"
 
     @property
-    def stored(self) -> tiles.Stack:
-        return tiles.Stack(self.stack, tiles.EXACT, 1)
+    def address(self) -> tiles.Address:
+        return tiles.Address(self.stack, 0, tiles.EXACT)
 
 
 class Basis(BaseModel):
@@ -83,15 +98,8 @@ class Basis(BaseModel):
     def zr(self) -> ZR:
         return self.relation.as_zr() if self.relation else AS_SENT
 
-    def levels(self, dbz: scans.Field) -> scans.Field:
-        """How many of the thresholds each pixel reaches, which is all that scoring asks of a baseline."""
-        reached = np.zeros(dbz.shape, np.uint8)
-        for mm_h in self.thresholds_mm_h:
-            reached += self.zr.reaches(dbz, mm_h)
-        return reached + dbz * 0  # keeps the NaN
-
     def least_dbz(self, levels: scans.Field) -> scans.Field:
-        """A field that has these `levels`."""
+        """A field whose pixels each reach so many of the thresholds."""
         least = np.array([scans.NO_ECHO, *map(self.zr.threshold_dbz, self.thresholds_mm_h), np.nan], "f4")
         return least.take(np.fmin(levels, len(least) - 1).astype(np.uint8))
 
@@ -103,10 +111,23 @@ class LeadSummary(BaseModel):
     unknown_share: float
 
 
-class Issue(BaseModel):
-    """One stored forecast. Its stacks hold a layer per lead; probability, per threshold and then lead.
+class Motion(BaseModel):
+    """The rest of a `Drift`, beside its stacks."""
 
-    `low` and `high` are the 10% and 90% quantiles in dBZ. The two baselines are `Basis.levels`.
+    shape: tiles.Shape
+    cell: int
+    late: int
+
+
+class Issue(BaseModel):
+    """One stored forecast. Its `variables` are stacks with a layer per lead, unless stated here.
+
+    dbz                           the sharp field
+    laws, depths                  of a forecast with odds; see `derived`
+    probability                   of one without, per threshold and then lead
+    accumulation, low, high       likewise; the last two are the 10% and 90% quantiles in dBZ
+    scan, flow                    the one and two layers of the `Drift` that the baselines come from
+    extrapolation, persistence    in format 1 instead, as levels for `Basis.least_dbz`; the second has one
     """
 
     id: str
@@ -117,7 +138,9 @@ class Issue(BaseModel):
     frames_used: int
     made_at: float
     leads: list[LeadSummary]
-    variables: tuple[Variable, ...] = tuple(PACKINGS)
+    variables: tuple[Variable, ...]
+    echoes: Echoes | None = None  # with `laws`
+    motion: Motion | None = None  # with `flow`
     # Two workers may make the same forecast, and the one that loses must not remove the other's tiles.
     storage: str = Field(default_factory=token)
 
@@ -128,14 +151,25 @@ class Issue(BaseModel):
     def stack(self, variable: Variable) -> str:
         return f"forecast:{self.storage}:{variable}"
 
-    def stored(self, variable: Variable) -> tiles.Stack:
-        per_lead = len(self.basis.thresholds_mm_h) if variable == "probability" else 1
-        layers = 1 if variable == "persistence" else per_lead * len(self.leads)
-        return tiles.Stack(self.stack(variable), PACKINGS[variable], layers)
+    def address(self, variable: Variable, lead: int, threshold: int = 0) -> tiles.Address:
+        """Of a layer, be it stored or derived. Leads and thresholds count from 0."""
+        if variable == "accumulation" and "depths" in self.variables:
+            return tiles.Address(self.stack("depths"), 0, derived.depth(lead))
+        if self.echoes and variable == "probability":
+            codec = derived.chance(self.echoes, self.basis.thresholds_mm_h[threshold], self.basis.zr)
+            return tiles.Address(self.stack("laws"), lead, codec)
+        if self.echoes and variable in ("low", "high"):
+            codec = derived.low(self.echoes) if variable == "low" else derived.high(self.echoes)
+            return tiles.Address(self.stack("laws"), lead, codec)
+        shape = self.motion.shape if self.motion and variable == "flow" else None
+        return tiles.Address(
+            self.stack(variable), threshold * len(self.leads) + lead, PACKINGS[variable], shape
+        )
 
-    def chance_layer(self, threshold: int, lead: int) -> int:
-        """Both count from 0."""
-        return threshold * len(self.leads) + lead
+    @property
+    def whole(self) -> bool:
+        """Whether it still has its accumulation and its range."""
+        return any(variable in NOT_SCORED for variable in self.variables)
 
     @property
     def stacks(self) -> list[str]:

@@ -12,7 +12,7 @@ from raincast_service.errors import RaincastError
 from raincast_service.ingest import Grid, Scan
 from raincast_service.store import cadence
 from raincast_service.store.records import (
-    FOR_SCORING,
+    NOT_SCORED,
     Basis,
     Event,
     Frame,
@@ -24,7 +24,7 @@ from raincast_service.store.records import (
 )
 from raincast_service.store.settings import RegionSettings
 
-FORMAT = 1
+FORMAT = 2
 WHOLE_FORECASTS = 3  # older ones keep only what scoring needs
 MAX_FORECASTS = HISTORY + MAX_LEADS + 1
 MAX_FRAMES = 2 * HISTORY + MAX_LEADS
@@ -91,6 +91,12 @@ class Region(BaseModel):
     scans_received: int = 0
     forecasts_issued: int = 0
     issues_skipped: int = 0
+
+    def stored(self) -> str:
+        """In the oldest format that can hold it, so that the last release reads it during an upgrade."""
+        newer = any(issue.motion for issue in self.forecasts + self.superseded)
+        self.format = FORMAT if newer else 1
+        return self.model_dump_json()
 
     @property
     def buffer(self) -> list[Frame]:
@@ -187,7 +193,7 @@ class Region(BaseModel):
         replaced = self.forecasts[len(earlier) :]
         self.forecasts = [*earlier, issue][-MAX_FORECASTS:]
         for old in self.forecasts[:-WHOLE_FORECASTS]:
-            old.variables = FOR_SCORING
+            old.variables = tuple(variable for variable in old.variables if variable not in NOT_SCORED)
         recent = self.forecasts[-WHOLE_FORECASTS:][0].time - cadence.SAME_SCAN
         self.superseded = [old for old in self.superseded + replaced if old.time >= recent][-MAX_SUPERSEDED:]
         self._announce(issue.time, issue.id)

@@ -13,6 +13,7 @@ also removes the tiles that the state no longer lists and queues the job that it
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from urllib.parse import quote
 from weakref import WeakValueDictionary
@@ -25,7 +26,7 @@ from raincast_service.errors import RaincastError
 from raincast_service.settings import Settings
 from raincast_service.store import tiles
 from raincast_service.store.intake import Intake
-from raincast_service.store.records import Frame, Issue, Variable
+from raincast_service.store.records import Frame
 from raincast_service.store.region import FORMAT, NotFound, Region
 from raincast_service.store.scorecards import Scorecard
 from raincast_service.store.settings import RegionSettings
@@ -80,9 +81,9 @@ class _Versioned(BaseModel):
 def _parse(name: str, state: bytes | None) -> Region:
     if state is None:
         raise NotFound(f"there is no region {name!r}; its first scan, or a PUT of its settings, creates it")
-    if (found := _Versioned.model_validate_json(state).format) != FORMAT:
+    if (found := _Versioned.model_validate_json(state).format) not in range(1, FORMAT + 1):
         raise UnknownFormat(
-            f"region {name!r} is stored in format {found}, and this release reads format {FORMAT}: "
+            f"region {name!r} is stored in format {found}, and this release reads up to format {FORMAT}: "
             "upgrade raincast"
         )
     return Region.model_validate_json(state)
@@ -111,44 +112,45 @@ class Store:
                     unreadable.append(name)
         return regions, unreadable
 
-    async def scan(self, region: Region, frame: Frame, window: tiles.Window | None = None) -> tiles.Layer:
-        return (await self.layers(region, [(frame.stored, 0)], window))[0]
+    async def scan(self, region: Region, frame: Frame) -> tiles.Layer:
+        return await self.layer(region, frame.address)
 
     async def layer(
-        self,
-        region: Region,
-        issue: Issue,
-        variable: Variable,
-        number: int,
-        window: tiles.Window | None = None,
+        self, region: Region, address: tiles.Address, window: tiles.Window | None = None
     ) -> tiles.Layer:
-        return (await self.layers(region, [(issue.stored(variable), number)], window))[0]
+        return (await self.layers(region, [address], window))[0]
 
     async def layers(
-        self, region: Region, wanted: list[tuple[tiles.Stack, int]], window: tiles.Window | None = None
+        self, region: Region, wanted: list[tiles.Address], window: tiles.Window | None = None
     ) -> list[tiles.Layer]:
-        """Numbered layers of stacks."""
-        shape = region.grid.shape
-        window = window or tiles.whole(shape)
-        places = tiles.places(window)
-        found = await self.blobs(
-            region.name,
-            [(stack, [tiles.name(number, *place) for place in places]) for stack, number in wanted],
-        )
+        shapes = [address.shape or region.grid.shape for address in wanted]
+        windows = [window or tiles.whole(shape) for shape in shapes]
+        found = await self.blobs(region.name, list(zip(wanted, map(tiles.places, windows), strict=True)))
         return [
-            tiles.Layer(blobs, stack.packing, shape, window)
-            for (stack, _), blobs in zip(wanted, found, strict=True)
+            tiles.Layer(blobs, address.codec, shape, part)
+            for address, blobs, shape, part in zip(wanted, found, shapes, windows, strict=True)
         ]
 
-    async def blobs(self, name: str, wanted: list[tuple[tiles.Stack, list[str]]]) -> list[list[bytes]]:
-        """Named tiles of stacks, in one round trip."""
+    async def blobs(
+        self, name: str, wanted: list[tuple[tiles.Address, list[tiles.Place]]]
+    ) -> list[list[bytes]]:
+        """Some tiles of each layer, in one round trip. A tile that several layers share is read once."""
+        names = [[tiles.name(address.number, *place) for place in places] for address, places in wanted]
+        stacks: dict[str, dict[str, None]] = defaultdict(dict)
+        for (address, _), fields in zip(wanted, names, strict=True):
+            stacks[address.stack] |= dict.fromkeys(fields)
         reads = self.redis.pipeline(transaction=False)
-        for stack, fields in wanted:
-            reads.hmget(key(name, stack.name), fields)
-        found = await reads.execute()
-        if any(None in blobs for blobs in found):
-            raise Replaced(f"region {name!r} changed while it was being read; ask again")
-        return found
+        for stack, held in stacks.items():
+            reads.hmget(key(name, stack), list(held))
+        found = {}
+        for (stack, held), blobs in zip(stacks.items(), await reads.execute(), strict=True):
+            if None in blobs:
+                raise Replaced(f"region {name!r} changed while it was being read; ask again")
+            found[stack] = dict(zip(held, blobs, strict=True))
+        return [
+            [found[address.stack][field] for field in fields]
+            for (address, _), fields in zip(wanted, names, strict=True)
+        ]
 
     async def scorecards(self, name: str, cards: Iterable[str] | None = None) -> dict[str, Scorecard]:
         """The named cards that exist, or all of them."""
@@ -186,7 +188,7 @@ class Store:
         while not done:
             state, fresh = await self.redis.get(key(name, "state")), ""
             if keep_settings or state is None:  # a region that cannot be read can still be deleted whole
-                fresh = Region(name=name, settings=_parse(name, state).settings).model_dump_json()
+                fresh = Region(name=name, settings=_parse(name, state).settings).stored()
             jobs = [
                 job for job, fields in await self.redis.xrange(JOBS) if fields[b"region"] == name.encode()
             ]
@@ -215,7 +217,7 @@ class Store:
             held, queued = region.stacks, region.job and region.job.id
             writes.multi()
             change(region, writes)
-            writes.set(key(name, "state"), region.model_dump_json())
+            writes.set(key(name, "state"), region.stored())
             if state is None:
                 writes.sadd(REGIONS, name)
             if dropped := held - region.stacks:

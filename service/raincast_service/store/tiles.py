@@ -6,8 +6,9 @@ far better. All of this is part of the stored format.
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, product
 from typing import Literal, NamedTuple
 
@@ -18,8 +19,10 @@ from numpy.typing import NDArray
 from raincast.scans import Field
 
 SIDE = 128
+PLAIN_BYTES = 300  # a tile that packs into less may well have a twin
 
 Shape = tuple[int, int]
+Place = tuple[int, int]  # a tile's row and column
 Window = tuple[slice, slice]
 Tiles = dict[str, bytes]
 
@@ -31,6 +34,14 @@ class Packing:
     dtype: str
     steps_per_unit: int | None = None
     rounding: Literal["nearest", "up", "down"] = "nearest"
+
+    @cached_property
+    def unknown(self) -> int:
+        return np.iinfo(self.dtype).max
+
+    @cached_property
+    def _least(self) -> int:
+        return np.iinfo(self.dtype).min
 
     def pack(self, field: Field) -> NDArray:
         if self.steps_per_unit is None:
@@ -44,21 +55,43 @@ class Packing:
                 steps = np.floor(scaled + 0.002, out=scaled)
             case "nearest":
                 steps = np.rint(scaled, out=scaled)
-        limits = np.iinfo(self.dtype)
+        unknown = self.unknown
         with np.errstate(invalid="ignore"):
-            stored = steps.clip(limits.min, min(limits.max - 1, 2**30), out=steps).astype(self.dtype)
-        stored[np.isnan(steps)] = limits.max
+            stored = steps.clip(self._least, min(unknown - 1, 2**30), out=steps).astype(self.dtype)
+        stored[np.isnan(steps)] = unknown
         return stored
 
     def unpack(self, stored: NDArray) -> Field:
         if self.steps_per_unit is None:
             return stored
         field = np.divide(stored, self.steps_per_unit, dtype=np.float32)
-        field[stored == np.iinfo(self.dtype).max] = np.nan
+        field[stored == self.unknown] = np.nan
         return field
 
     def rounded(self, field: Field) -> Field:
         return self.unpack(self.pack(field))
+
+    @property
+    def packing(self) -> "Packing":
+        return self
+
+    def decode(self, blob: bytes) -> NDArray:
+        """The stored values of one tile, row after row."""
+        data = np.frombuffer(decompress(blob), np.uint8)
+        return from_byte_planes(data, self.dtype) if self.steps_per_unit else data.view(self.dtype)
+
+
+class Derived(NamedTuple):
+    """Values that are made from a tile of something else, and then rounded as if they had been stored."""
+
+    packing: Packing
+    make: Callable[[bytes], Field]
+
+    def decode(self, blob: bytes) -> NDArray:
+        return self.packing.pack(self.make(blob)).ravel()
+
+
+Codec = Packing | Derived
 
 
 EXACT = Packing("<f4")
@@ -71,52 +104,65 @@ CHANCE = Packing("u1", 100)
 LEVEL = Packing("u1", 1)
 
 
-class Stack(NamedTuple):
-    name: str
-    packing: Packing
-    layers: int
+class Address(NamedTuple):
+    """Where one layer of a region lies, and how its tiles are read."""
+
+    stack: str
+    number: int
+    codec: Codec
+    shape: Shape | None = None  # unless it is the grid's
 
 
 class _Zstd(threading.local):
     """One for each thread, because setting it up takes longer than unpacking a dry tile."""
 
     def __init__(self) -> None:
+        self.small = zstandard.ZstdCompressor(level=1).compress
+        self.quick = zstandard.ZstdCompressor(level=-5).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _zstd = _Zstd()
 
 
-def _compress(compressor: zstandard.ZstdCompressor, data: NDArray) -> bytes:
+def compress(data: bytes, *, quick: bool = False) -> bytes:
+    """`quick` is a quarter larger, and unpacks in half the time."""
     # Copied, because zstandard's result keeps the memory of the worst case.
-    return bytes(memoryview(compressor.compress(np.ascontiguousarray(data).data)))
+    return bytes(memoryview((_zstd.quick if quick else _zstd.small)(data)))
 
 
-def encode(layers: Iterable[Field], packing: Packing, first: int = 0) -> Tiles:
-    """The tiles of some (y, x) layers, which are numbered from `first`."""
-    compressor = zstandard.ZstdCompressor(level=1)
+def decompress(blob: bytes) -> bytes:
+    return _zstd.decompress(blob)
+
+
+def byte_planes(values: NDArray) -> NDArray[np.uint8]:
+    """(byte, ...), lowest first. Shifts run on whole vectors, which picking out the bytes does not."""
+    whole_numbers = values.view(f"<u{values.itemsize}")
+    planes = np.empty((values.itemsize, *values.shape), np.uint8)
+    for byte, plane in enumerate(planes):
+        plane[...] = whole_numbers >> 8 * byte if byte else whole_numbers
+    return planes
+
+
+def from_byte_planes(planes: NDArray[np.uint8], dtype: str) -> NDArray:
+    *lower, highest = planes.reshape(np.dtype(dtype).itemsize, -1)
+    values = highest.astype(f"<u{len(lower) + 1}")
+    for plane in reversed(lower):
+        values <<= 8
+        values |= plane
+    return values.view(dtype)
+
+
+def encode(layers: Iterable[Field], packing: Packing) -> Tiles:
+    """The tiles of some (y, x) layers."""
     tiles = {}
-    for number, layer in enumerate(layers, first):
+    for number, layer in enumerate(layers):
         stored = packing.pack(layer)
+        planes = byte_planes(stored) if packing.steps_per_unit else stored[None]
         for row, col in places(whole(stored.shape)):
-            tile = np.ascontiguousarray(stored[row * SIDE :, col * SIDE :][:SIDE, :SIDE])
-            if packing.steps_per_unit:
-                tile = tile.view(np.uint8).reshape(tile.size, -1).T
-            tiles[name(number, row, col)] = _compress(compressor, tile)
+            tile = planes[:, row * SIDE : (row + 1) * SIDE, col * SIDE : (col + 1) * SIDE]
+            tiles[name(number, row, col)] = compress(tile.tobytes())
     return tiles
-
-
-def decode(blob: bytes, packing: Packing, shape: Shape, col: int) -> NDArray:
-    """The stored values of one tile in tile column `col` of a grid of `shape`."""
-    data: NDArray = np.frombuffer(_zstd.decompress(blob), np.uint8)
-    if packing.steps_per_unit and (width := np.dtype(packing.dtype).itemsize) > 1:
-        # Shifts run on whole vectors, which interleaving the bytes does not.
-        *lower, highest = data.reshape(width, -1)
-        data = highest.astype(f"<u{width}")
-        for plane in reversed(lower):
-            data <<= 8
-            data |= plane
-    return data.view(packing.dtype).reshape(-1, min(SIDE, shape[1] - col * SIDE))
 
 
 def name(layer: int, row: int, col: int) -> str:
@@ -127,8 +173,8 @@ def whole(shape: tuple[int, ...]) -> Window:
     return slice(0, shape[0]), slice(0, shape[1])
 
 
-def places(window: Window) -> list[tuple[int, int]]:
-    """Row and column of each tile that a window touches."""
+def places(window: Window) -> list[Place]:
+    """Each tile that a window touches."""
     rows, cols = (range(span.start // SIDE, (span.stop - 1) // SIDE + 1) for span in window)
     return list(product(rows, cols))
 
@@ -138,58 +184,67 @@ class Layer:
     """A window of one layer, still compressed: cheap to hold and to hand to another process."""
 
     blobs: list[bytes]
-    packing: Packing
+    codec: Codec
     shape: Shape
     window: Window
 
     def field(self) -> Field:
-        rows, cols = self.window
-        top, left = rows.start // SIDE * SIDE, cols.start // SIDE * SIDE
-        stored = np.empty((rows.stop - top, cols.stop - left), self.packing.dtype)
-        for (row, col), blob in zip(places(self.window), self.blobs, strict=True):
-            target = stored[row * SIDE - top :, col * SIDE - left :][:SIDE, :SIDE]
-            target[:] = decode(blob, self.packing, self.shape, col)[: target.shape[0], : target.shape[1]]
-        return self.packing.unpack(stored[rows.start - top :, cols.start - left :])
+        return next(fields([self]))
+
+
+def fields(layers: Sequence[Layer]) -> Iterator[Field]:
+    """Of layers with one window. They are read tile by tile, which suits those derived from the same."""
+    (rows, cols), width = layers[0].window, layers[0].shape[1]
+    top, left = rows.start // SIDE * SIDE, cols.start // SIDE * SIDE
+    stored = [np.empty((rows.stop - top, cols.stop - left), layer.codec.packing.dtype) for layer in layers]
+    done: list[dict[bytes, NDArray]] = [{} for _ in layers]  # dry and unobserved tiles are all alike
+    for index, (row, col) in enumerate(places((rows, cols))):
+        for layer, values, known in zip(layers, stored, done, strict=True):
+            if (tile := known.get(blob := layer.blobs[index])) is None:
+                tile = layer.codec.decode(blob)
+                if len(blob) < PLAIN_BYTES:
+                    known[blob] = tile
+            target = values[row * SIDE - top :, col * SIDE - left :][:SIDE, :SIDE]
+            target[:] = tile.reshape(-1, min(SIDE, width - col * SIDE))[: len(target), : target.shape[1]]
+    for layer, values in zip(layers, stored, strict=True):
+        yield layer.codec.packing.unpack(values[rows.start - top :, cols.start - left :])
 
 
 class Column:
-    """One tile's place through every layer of several stacks, packed anew for reading single pixels.
+    """One tile's place through several layers, packed anew for reading single pixels.
 
     Most byte planes hold one value throughout: dry tiles, high bytes, chances of a cloudburst. The others
     are compressed together in short runs of pixels, so that a wet national composite fits in a cache.
     """
 
-    RUN = 128
+    RUN = 64
 
-    def __init__(self, stacks: Sequence[Stack], blobs: Sequence[list[bytes]]) -> None:
-        parts = []
-        for stack, layers in zip(stacks, blobs, strict=True):
-            data = np.frombuffer(b"".join(map(_zstd.decompress, layers)), np.uint8)
-            width = np.dtype(stack.packing.dtype).itemsize
-            if not stack.packing.steps_per_unit:
-                data = np.ascontiguousarray(data.reshape(stack.layers, -1, width).swapaxes(1, 2))
-            parts.append(data.reshape(stack.layers * width, -1))
-        varies = [part.min(axis=1) != part.max(axis=1) for part in parts]
-        self._spans: list[tuple[Packing, int, int]] = []  # of planes; neighbours that are alike share one
-        for packing, alike in groupby(zip(stacks, parts, strict=True), lambda pair: pair[0].packing):
-            start = self._spans[-1][2] if self._spans else 0
-            self._spans.append((packing, start, start + sum(len(part) for _, part in alike)))
-        self._fixed = np.concatenate([part[:, 0] for part in parts])
-        self._varying = np.flatnonzero(np.concatenate(varies))
-        planes = np.concatenate([part[rows] for part, rows in zip(parts, varies, strict=True)])
-        compressor = zstandard.ZstdCompressor(level=1)
+    def __init__(self, codecs: Sequence[Codec], blobs: Sequence[bytes]) -> None:
+        parts = [byte_planes(codec.decode(blob)) for codec, blob in zip(codecs, blobs, strict=True)]
+        packings = [codec.packing for codec in codecs]
+        self._spans: list[tuple[str, slice]] = []  # of planes; neighbours of one type share one
+        for dtype, alike in groupby(zip(packings, parts, strict=True), lambda pair: pair[0].dtype):
+            start = self._spans[-1][1].stop if self._spans else 0
+            self._spans.append((dtype, slice(start, start + sum(len(part) for _, part in alike))))
+        self._steps = np.array([packing.steps_per_unit or 1 for packing in packings], np.float32)
+        self._unknown = np.array([one.unknown if one.steps_per_unit else np.nan for one in packings], "f4")
+        planes = np.concatenate(parts)
+        self._fixed = planes[:, 0].copy()
+        self._varying = np.flatnonzero(planes.min(axis=1) != planes.max(axis=1))
+        planes = planes[self._varying]
         self._runs = [
-            _compress(compressor, planes[:, start : start + self.RUN])
+            compress(planes[:, start : start + self.RUN].tobytes(), quick=True)
             for start in range(0, planes.shape[1] if planes.size else 0, self.RUN)
         ]
         self.nbytes = sum(map(len, self._runs)) + 10_000
 
     def at(self, offsets: list[int]) -> Field:
-        """(pixel, layer) values, stack after stack. Pixels are counted row by row within the tile."""
+        """(pixel, layer) values. Pixels are counted row by row within the tile."""
         raw = self._fixed[None].repeat(len(offsets), 0)
         for pixel, offset in zip(raw, offsets if self._runs else (), strict=False):
-            run = np.frombuffer(_zstd.decompress(self._runs[offset // self.RUN]), np.uint8)
+            run = np.frombuffer(decompress(self._runs[offset // self.RUN]), np.uint8)
             pixel[self._varying] = run.reshape(len(self._varying), -1)[:, offset % self.RUN]
-        return np.concatenate(
-            [packing.unpack(raw[:, start:end].view(packing.dtype)) for packing, start, end in self._spans], 1
-        )
+        values = np.concatenate([raw[:, span].view(dtype) for dtype, span in self._spans], 1, dtype="f4")
+        values[values == self._unknown] = np.nan
+        values /= self._steps
+        return values

@@ -1,19 +1,20 @@
 """Making one forecast from a region's scans, and packing it for the store."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from raincast.scans import Field
-from raincast_service.store import tiles
-from raincast_service.store.records import PACKINGS, Basis, Issue, LeadSummary, Variable
+from raincast.scans import NO_ECHO, Field
+from raincast_service.store import derived, tiles
+from raincast_service.store.records import PACKINGS, Basis, Issue, LeadSummary, Motion, Variable
 from raincast_service.store.region import Region
 from raincast_service.worker import meters
 
 if TYPE_CHECKING:
     from raincast import Forecast, Nowcaster
+    from raincast.forecasting.drift import Drift
 
 Scans = dict[int, tiles.Layer]  # a region's inputs, by time
 
@@ -33,21 +34,17 @@ def run_model(nowcaster: "Nowcaster", region: Region, step: int, scans: Scans) -
 def make_forecast(
     nowcaster: "Nowcaster", region: Region, step: int, scans: Scans
 ) -> tuple[Issue, dict[Variable, tiles.Tiles]]:
+    from raincast.forecasting.odds import ProbabilisticForecast  # the API process imports this module
+
     forecast, basis = run_model(nowcaster, region, step, scans), region.basis
-    zr = basis.zr
-    # Functions, so that only one variable is unpacked at a time.
-    makers: dict[Variable, Callable[[], Iterable[Field]]] = {
-        "dbz": lambda: forecast.dbz,
-        "probability": lambda: (
-            layer for mm_h in basis.thresholds_mm_h for layer in forecast.probability(mm_h, zr)
-        ),
-        "extrapolation": lambda: map(basis.levels, forecast.extrapolation()),
-        "persistence": lambda: [basis.levels(forecast.persistence())],
-        "accumulation": lambda: forecast.accumulation(zr),
-        "low": lambda: map(zr.dbz, forecast.quantile(0.1, zr)),
-        "high": lambda: map(zr.dbz, forecast.quantile(0.9, zr)),
+    odds, drift = forecast if isinstance(forecast, ProbabilisticForecast) else None, forecast.drift()
+    stacks: dict[Variable, tiles.Tiles] = {
+        variable: tiles.encode(layers, PACKINGS[variable])
+        for variable, layers in _layers(forecast, drift, basis, certain=not odds)
     }
-    stacks = {variable: tiles.encode(make(), PACKINGS[variable]) for variable, make in makers.items()}
+    if odds:
+        stacks["laws"] = derived.encode_laws(odds.laws())
+        stacks["depths"] = derived.encode_depths(odds.depths(basis.zr))
     issue = Issue(
         id=region.forecast_id(step, nowcaster.name),
         time=max(scans),
@@ -57,19 +54,40 @@ def make_forecast(
         frames_used=len(scans),
         made_at=time.time(),
         leads=[_summarise(dbz, basis) for dbz in forecast.dbz],
+        variables=tuple(stacks),
+        echoes=odds.echoes if odds else None,
+        motion=Motion(shape=drift.flow.shape[1:], cell=drift.cell, late=drift.late),
     )
     return issue, stacks
 
 
+def _layers(
+    forecast: "Forecast", drift: "Drift", basis: Basis, *, certain: bool
+) -> Iterator[tuple[Variable, Iterable[Field]]]:
+    """One variable at a time, which bounds the memory."""
+    zr = basis.zr
+    yield "dbz", forecast.dbz
+    yield "scan", [drift.scan.numpy(force=True)]
+    yield "flow", drift.flow.numpy(force=True)
+    if certain:
+        yield (
+            "probability",
+            (layer for mm_h in basis.thresholds_mm_h for layer in forecast.probability(mm_h, zr)),
+        )
+        yield "accumulation", forecast.accumulation(zr)
+        yield "low", map(zr.dbz, forecast.quantile(derived.LOW, zr))
+        yield "high", map(zr.dbz, forecast.quantile(derived.HIGH, zr))
+
+
 def _summarise(dbz: Field, basis: Basis) -> LeadSummary:
     """Figures of the values as they are stored, so that they agree with the download."""
-    known = PACKINGS["dbz"].rounded(dbz[~np.isnan(dbz)])
-    if not known.size:
+    if not (known := dbz.size - np.count_nonzero(np.isnan(dbz))):
         return LeadSummary(max_mm_h=None, mean_mm_h=None, wet_share=None, unknown_share=1)
-    rate = basis.zr.rain_rate(known)
+    echoes = PACKINGS["dbz"].rounded(dbz[dbz > NO_ECHO])
+    rate = basis.zr.rain_rate(echoes)
     return LeadSummary(
-        max_mm_h=float(rate.max()),
-        mean_mm_h=float(rate.mean(dtype=np.float64)),
-        wet_share=np.count_nonzero(basis.zr.reaches(known, basis.thresholds_mm_h[0])) / known.size,
-        unknown_share=1 - known.size / dbz.size,
+        max_mm_h=float(rate.max(initial=0)),
+        mean_mm_h=float(rate.sum(dtype=np.float64)) / known,
+        wet_share=np.count_nonzero(basis.zr.reaches(echoes, basis.thresholds_mm_h[0])) / known,
+        unknown_share=1 - known / dbz.size,
     )

@@ -5,7 +5,8 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from redis.asyncio.client import Pipeline
@@ -64,7 +65,7 @@ class Attempt:
                 seen = await self._forecast(seen)
             finally:
                 # Earlier forecasts are scored even if no new one can be made.
-                counted, seen.live_scores = await scoring.score(self._store, seen)
+                counted, seen.live_scores = await scoring.score(self._store, seen, self._nowcaster.device)
                 changes = counted | await scoring.age(self._store, seen)
         except Replaced:
             log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
@@ -91,7 +92,9 @@ class Attempt:
             return seen
         if seen.forecasts and seen.forecasts[-1].id == seen.forecast_id(step, self._nowcaster.name):
             return seen
-        scans = {frame.time: await self._store.scan(seen, frame) for frame in seen.inputs(step) if frame}
+        frames = [frame for frame in seen.inputs(step) if frame]
+        layers = await self._store.layers(seen, [frame.address for frame in frames])
+        scans = {frame.time: layer for frame, layer in zip(frames, layers, strict=True)}
         try:
             issue, stacks = await asyncio.to_thread(make_forecast, self._nowcaster, seen, step, scans)
         except TooFewScans:
@@ -106,8 +109,7 @@ class Attempt:
                 writes.hdel(key(name, "scores"), str(replaced.time))
 
         try:
-            for variable, packed in stacks.items():
-                await self._stage(key(name, issue.stack(variable)), packed)
+            await self._stage({key(name, issue.stack(variable)): stacks[variable] for variable in stacks})
             region = await self._update(publish)
         except (RaincastError, OutOfMemoryError):  # left there, the tiles would keep Redis full
             await self._store.redis.unlink(*(key(name, stack) for stack in issue.stacks))
@@ -116,15 +118,14 @@ class Attempt:
         log.info("Issued forecast %s for region %s from %d scans", issue.id, name, issue.frames_used)
         return seen.model_copy(update={"forecasts": region.forecasts})
 
-    async def _stage(self, stack: str, packed: Tiles) -> None:
-        remaining = iter(packed.items())
-        while batch := dict(islice(remaining, TILES_PER_WRITE)):
-            await (
-                self._store.redis.pipeline()
-                .hset(stack, mapping=batch)
-                .expire(stack, STAGING_SECONDS)
-                .execute()
-            )
+    async def _stage(self, stacks: dict[str, Tiles]) -> None:
+        """In few writes, because each waits for the disk."""
+        remaining = ((stack, tile) for stack, packed in stacks.items() for tile in packed.items())
+        while batch := list(islice(remaining, TILES_PER_WRITE)):
+            writes = self._store.redis.pipeline()
+            for stack, some in groupby(batch, itemgetter(0)):
+                writes.hset(stack, mapping=dict(tile for _, tile in some)).expire(stack, STAGING_SECONDS)
+            await writes.execute()
 
     async def _finish(
         self, seen: Region, changes: scoring.Changes | None, failure: str | None, attempts: int

@@ -2,22 +2,28 @@
 
 import asyncio
 from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from raincast.scans import Field
 from raincast.verification import Counts, Truth
-from raincast_service.store import cadence
+from raincast_service.store import cadence, tiles
 from raincast_service.store.records import Basis, Frame, Issue, LiveScore
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Store, key
 from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally, add_up, card_time
-from raincast_service.store.tiles import Layer
+from raincast_service.store.tiles import Address, Layer
+
+if TYPE_CHECKING:
+    import torch
 
 Changes = dict[str, Scorecard | None]  # None removes a card
 
 LIVE_LEAD_SECONDS = 1800
 
 
-async def score(store: Store, region: Region) -> tuple[Changes, list[LiveScore]]:
+async def score(store: Store, region: Region, device: "torch.device") -> tuple[Changes, list[LiveScore]]:
     """Bring each held forecast's card up to date with the scans, be they new, late, corrected or blank."""
     cards = await store.scorecards(region.name, (str(issue.time) for issue in region.forecasts))
     frames = {frame.time: frame for frame in region.frames if not frame.missing}
@@ -44,16 +50,12 @@ async def score(store: Store, region: Region) -> tuple[Changes, list[LiveScore]]
         truth = await asyncio.to_thread(_truth, await store.scan(region, frames[time]), basis)
         for issue, lead, card in forecasts:
             wanted = [
-                (issue.stored("dbz"), lead),
-                (issue.stored("extrapolation"), lead),
-                (issue.stored("persistence"), 0),
-                *(
-                    (issue.stored("probability"), issue.chance_layer(threshold, lead))
-                    for threshold in range(len(basis.thresholds_mm_h))
-                ),
+                issue.address("dbz", lead),
+                *(issue.address("probability", lead, index) for index in range(len(basis.thresholds_mm_h))),
+                *_baseline_addresses(issue, lead),
             ]
             card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(
-                _count, truth, frames[time], basis, *await store.layers(region, wanted)
+                _count, truth, frames[time], issue, lead, await store.layers(region, wanted), device
             )
     held = [card for card in (cards | changes).values() if card]
     return changes, _live(held, region.forecast) if region.forecast else []
@@ -75,18 +77,41 @@ def _truth(scan: Layer, basis: Basis) -> Truth:
     return Truth(scan.field(), thresholds_mm_h=basis.thresholds_mm_h, zr=basis.zr)
 
 
+def _baseline_addresses(issue: Issue, lead: int) -> list[Address]:
+    if issue.motion:
+        return [issue.address("scan", 0), issue.address("flow", 0), issue.address("flow", 1)]
+    return [issue.address("persistence", 0), issue.address("extrapolation", lead)]
+
+
+def _baselines(issue: Issue, lead: int, layers: list[Layer], device: "torch.device") -> dict[Method, Field]:
+    """The extrapolation is worked out only now, so that no forecast waits for it."""
+    import torch
+
+    from raincast.forecasting.drift import Drift
+
+    scan, *rest = (layer.field() for layer in layers)
+    if (motion := issue.motion) is None:
+        return {"extrapolation": issue.basis.least_dbz(rest[0]), "persistence": issue.basis.least_dbz(scan)}
+    with torch.inference_mode():
+        newest, flow = (torch.as_tensor(field, device=device) for field in (scan, np.stack(rest)))
+        step = motion.late + lead + 1
+        (moved,) = Drift(newest, flow, motion.cell, motion.late).after(range(step, step + 1))
+    return {"extrapolation": moved.numpy(force=True), "persistence": scan}
+
+
 def _count(
-    truth: Truth, frame: Frame, basis: Basis, dbz: Layer, moved: Layer, unmoved: Layer, *chances: Layer
+    truth: Truth, frame: Frame, issue: Issue, lead: int, layers: list[Layer], device: "torch.device"
 ) -> Tally:
+    own = 1 + len(issue.basis.thresholds_mm_h)
+    chances = tiles.fields(layers[1:own])
     fields: dict[Method, Field] = {
-        "model": dbz.field(),
-        "extrapolation": basis.least_dbz(moved.field()),
-        "persistence": basis.least_dbz(unmoved.field()),
+        "model": layers[0].field(),
+        **_baselines(issue, lead, layers[own:], device),
     }
     return Tally(
         counts={method: truth.count(field).tolist() for method, field in fields.items()},
         unknown={method: truth.unknown(field) for method, field in fields.items()},
-        squared_errors=[truth.squared_error(layer.field(), index) for index, layer in enumerate(chances)],
+        squared_errors=[truth.squared_error(chance, index) for index, chance in enumerate(chances)],
         scan_time=frame.time,
         scan_digest=frame.digest,
     )

@@ -54,7 +54,15 @@ def test_an_unknown_lead_is_neither_wet_nor_dry():
     summary = LeadSummary(max_mm_h=9, mean_mm_h=1, wet_share=1, unknown_share=0)
     basis = Basis(relation=None, thresholds_mm_h=(1,))
     issue = Issue(
-        id="", time=0, step=60, model="", basis=basis, frames_used=2, made_at=0, leads=[summary] * 5
+        id="",
+        time=0,
+        step=60,
+        model="",
+        basis=basis,
+        frames_used=2,
+        made_at=0,
+        leads=[summary] * 5,
+        variables=(),
     )
     frames = [Frame.pack(0, np.zeros((1, 1), np.float32))[0]]
     line = Timeline(frames, frames, issue, list(range(5)), MARSHALL_PALMER, False, "")

@@ -54,8 +54,9 @@ def test_a_column_gives_each_pixel_of_every_stack(rows, cols, dry):
     random = np.random.default_rng(0)
     fields = random.uniform(0, 0 if dry else 2, (3, rows, cols)).astype(np.float32)
     fields[1] = np.nan
-    stacks = [tiles.Stack("", packing, 3) for packing in (tiles.CHANCE, tiles.EXACT, tiles.DEPTH_MM)]
-    column = tiles.Column(stacks, [list(tiles.encode(fields, stack.packing).values()) for stack in stacks])
+    packings = tiles.CHANCE, tiles.EXACT, tiles.DEPTH_MM
+    blobs = [blob for packing in packings for blob in tiles.encode(fields, packing).values()]
+    column = tiles.Column([packing for packing in packings for _ in fields], blobs)
     offsets = [0, rows * cols - 1, *random.integers(0, rows * cols, 5)]
     for values in np.split(column.at(offsets), 3, axis=1):
         np.testing.assert_allclose(values, fields.reshape(3, -1)[:, offsets].T, atol=0.0051)

@@ -1,0 +1,72 @@
+"""Layers that are worked out when they are read, from the laws and depths that a network's forecast stores.
+
+Chances, ranges and depths for every pixel would take a worker longer to write than the forecast to make.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache, partial
+
+import numpy as np
+
+from raincast import ZR, coarse
+from raincast.coarse import Coarse
+from raincast.odds import Echoes, Odds
+from raincast.scans import MAX_LEADS, Field
+from raincast_service.store import bundles, tiles
+from raincast_service.store.tiles import Derived, Packing
+
+HEIGHT, SHAPE, DEPTH_MM = Packing("<i2", 64), Packing("<i2", 512), Packing("<i4", 4000)
+SLACK = 0.015  # the most that those steps can move a logit, which moves a chance by under 0.004
+LOW, HIGH = 0.1, 0.9
+
+
+def encode_laws(laws: Iterable[list[Coarse]]) -> tiles.Tiles:
+    """Of `ProbabilisticForecast.laws`: a layer for each lead."""
+    packed: tiles.Tiles = {}
+    for lead, (height, rest) in enumerate(laws):
+        packed |= bundles.encode([(height, HEIGHT), (rest, SHAPE)], lead)
+    return packed
+
+
+def encode_depths(parts: list[Coarse]) -> tiles.Tiles:
+    """Of `ProbabilisticForecast.depths`: one layer for all leads."""
+    return bundles.encode([(part, DEPTH_MM) for part in parts], 0)
+
+
+def chance(echoes: Echoes, mm_h: float, zr: ZR) -> Derived:
+    return Derived(tiles.CHANCE, partial(_chance, echoes, mm_h, zr))
+
+
+def low(echoes: Echoes) -> Derived:
+    return Derived(tiles.LOW_DBZ, partial(_quantile, echoes, LOW, -SLACK))
+
+
+def high(echoes: Echoes) -> Derived:
+    return Derived(tiles.HIGH_DBZ, partial(_quantile, echoes, HIGH, SLACK))
+
+
+def depth(lead: int) -> Derived:
+    return Derived(tiles.DEPTH_MM, partial(_depth, lead))
+
+
+def _chance(echoes: Echoes, mm_h: float, zr: ZR, blob: bytes) -> Field:
+    return np.tanh(Odds(*_law(blob), echoes).logit(mm_h, zr) / 2) / 2 + 0.5  # exp would overflow
+
+
+def _quantile(echoes: Echoes, share: float, slack: float, blob: bytes) -> Field:
+    height, slope, bend = _law(blob)
+    return Odds(height + slack, slope, bend, echoes).quantile_dbz(share)
+
+
+def _depth(lead: int, blob: bytes) -> Field:
+    return coarse.depth(_depths(blob), lead)
+
+
+# Layers that come from one tile are asked for together.
+_depths = lru_cache(maxsize=4)(bundles.decode)
+
+
+@lru_cache(maxsize=MAX_LEADS + 8)
+def _law(blob: bytes) -> tuple[Field, Field, Field]:
+    height, rest = bundles.decode(blob)
+    return height.smooth(0), rest.smooth(0), rest.smooth(1)
