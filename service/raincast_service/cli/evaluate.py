@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,6 +67,7 @@ def evaluate(
     from raincast_service.evaluation.outcome import Outcome
     from raincast_service.evaluation.report import data, page, terminal
     from raincast_service.evaluation.spool import Spool
+    from raincast_service.runtime.memory import keep_freed_memory
     from raincast_service.store.settings import RegionSettings
 
     _check_output(output, ".html")
@@ -74,6 +75,7 @@ def evaluate(
     region = reading.parse_settings(RegionSettings, settings)
     # An earlier report may lie among the scans.
     paths = [path for path in reading.expand(files) if path.suffix != ".html"]
+    keep_freed_memory()
     methods = load_methods(models or ["shipped"], device)
 
     def read(position: int, path: Path) -> Iterable["Scan"]:
@@ -82,8 +84,8 @@ def evaluate(
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with progress, TemporaryFile() as scratch:
-        spool, skipped = Spool(scratch), list[str]()
+    with progress, closing(Spool()) as spool:
+        skipped: list[str] = []
         feeds = gather(
             _spool(
                 progress.track(paths, description="Reading"), read, spool, skipped if skip_damaged else None

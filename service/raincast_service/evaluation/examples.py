@@ -1,12 +1,13 @@
 """Example storms. They are chosen by the rain that was observed, and never by how a method did."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from raincast.scans import Field
+from raincast.scans import Field, TooFewScans
 from raincast.scores.windows import Box, window_sums
 from raincast_service.evaluation.cases import Case
 from raincast_service.evaluation.judging import Judge
@@ -39,7 +40,11 @@ def pick_examples(judges: Iterable[Judge]) -> list[Example]:
             picked.append((judge, case))
         if len(picked) == EXAMPLES:
             break
-    return [_draw(*pair) for pair in picked]
+    examples = []
+    for judge, case in picked:
+        with suppress(TooFewScans):
+            examples.append(_draw(judge, case))
+    return examples
 
 
 def _draw(judge: Judge, case: Case) -> Example:

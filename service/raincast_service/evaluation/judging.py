@@ -1,6 +1,7 @@
 """Forecasts a feed's cases with every method, and compares them with what fell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING
@@ -29,7 +30,7 @@ class Judge:
         self.replay, self.spool, self.methods, self._leads = replay, spool, methods, leads
 
     def marks(self) -> Iterator[tuple[Case, Marks]]:
-        """A case has no marks if the models find too few usable scans in it."""
+        """A case has no marks at all if any method finds too few usable scans in it."""
         replay = self.replay
         windows = [max(1, round(km / replay.grid.pixel_km)) for km in WINDOWS_KM]
 
@@ -42,16 +43,23 @@ class Judge:
         for case in replay.cases:
             if case.weather != weather:
                 weather, marks = case.weather, {}
-                for method, forecast in self.forecasts(case):
-                    chances = self._chances(method, forecast)
-                    for lead, scan in case.truths.items():
-                        # The service scores a model's field as it serves it.
-                        dbz = forecast.dbz[lead]
-                        marks[method.label, lead] = observe(scan.frame.time).compare(
-                            dbz if method.baseline else PACKINGS["dbz"].rounded(dbz),
-                            [chance[lead] for chance in chances] or None,
-                        )
+                with suppress(TooFewScans):
+                    marks = dict(self._mark(case, observe))
             yield case, marks
+
+    def _mark(
+        self, case: Case, observe: Callable[[int], Observation]
+    ) -> Iterator[tuple[tuple[str, int], Sums]]:
+        basis = self.replay.basis
+        for method, forecast in self.forecasts(case):
+            thresholds = () if method.baseline else basis.thresholds_mm_h
+            chances = [forecast.probability(mm_h, basis.zr) for mm_h in thresholds]
+            for lead, scan in case.truths.items():
+                # The service scores a model's field as it serves it.
+                dbz = forecast.dbz[lead] if method.baseline else PACKINGS["dbz"].rounded(forecast.dbz[lead])
+                sums = observe(scan.frame.time).compare(dbz, [chance[lead] for chance in chances] or None)
+                yield (method.label, lead), sums
+            del forecast, chances  # or they would be held while the next are made
 
     def forecasts(self, case: Case) -> Iterator[tuple[Method, "Forecast"]]:
         grid = self.replay.grid
@@ -61,15 +69,13 @@ class Judge:
                 slot[:] = self.spool.get(scan)
         for method in self.methods:
             try:
-                forecast = method.nowcaster.forecast(
-                    history, step_minutes=case.step / 60, pixel_km=grid.pixel_km, leads=self._leads
+                yield (
+                    method,
+                    method.nowcaster.forecast(
+                        history, step_minutes=case.step / 60, pixel_km=grid.pixel_km, leads=self._leads
+                    ),
                 )
             except TooFewScans:
-                return
+                raise
             except ValueError as error:
-                raise RaincastError(f"{method.label} cannot forecast {grid.describe()}: {error}") from None
-            yield method, forecast
-
-    def _chances(self, method: Method, forecast: "Forecast") -> list[np.ndarray]:
-        basis = self.replay.basis
-        return [forecast.probability(mm_h, basis.zr) for mm_h in basis.thresholds_mm_h if not method.baseline]
+                raise RaincastError(f"{method.label} cannot forecast {self.replay.name}: {error}") from None

@@ -75,7 +75,7 @@ class Verdict:
     def headline(self) -> str:
         if self.best is None:
             return "No rain reached the lowest threshold, so no method can be called better."
-        second = self.margins[0]
+        second = min(self.margins, key=lambda margin: margin.clear)  # the nearest that is in doubt, if any
         if not second.gain:
             return (
                 f"{self.best} and {second.over} are level, at a mean CSI of {self.mean_csi[second.over]:.3f}."

@@ -30,7 +30,7 @@ def as_json(outcome: Outcome) -> str:
     document = {
         "raincast": version("raincast"),
         "files": outcome.files,
-        "settings": outcome.settings.model_dump(mode="json", exclude_none=True),
+        "settings": outcome.settings.model_dump(mode="json", exclude_none=True, exclude={"model", "replay"}),
         "verdict": {
             "text": " ".join(outcome.findings),
             **{name: getattr(verdict, name) for name in ("best", "clear", "forecasts", "days", "rainy_days")},

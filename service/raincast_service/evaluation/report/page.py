@@ -11,7 +11,7 @@ from raincast_service.evaluation.report import charts, tables
 from raincast_service.evaluation.verdict import plural
 from raincast_service.products import picture
 
-MODEL_COLOURS = ("#1f66c1", "#0b8a5f", "#b5338a", "#6a45c2", "#0f93ad", "#8a7a00", "#c9302c", "#17212e")
+MODEL_COLOURS = ("#1f66c1", "#b5338a", "#0b8a5f", "#6a45c2", "#0f93ad", "#8a7a00", "#c9302c", "#17212e")
 # Colour and dashes, as on the live map.
 BASELINE_STYLES = {"extrapolation": ("#c26a00", "7 4"), "persistence": ("#7c8794", "2 4")}
 

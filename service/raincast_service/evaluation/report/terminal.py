@@ -1,5 +1,8 @@
 """The evaluation at a terminal. The verdict comes last, where the eye is."""
 
+import sys
+from io import TextIOWrapper
+
 import rich.table
 from rich import box
 from rich.console import Console
@@ -12,6 +15,8 @@ PIPE_COLUMNS = 1000  # a file has no edge to wrap at
 
 
 def show(outcome: Outcome) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a file's name may be in any encoding
     console, ledger, verdict = (
         Console(markup=False, emoji=False, highlight=False),
         outcome.ledger,

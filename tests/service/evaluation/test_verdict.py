@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from raincast_service.evaluation.ledger import Ledger
+from raincast_service.evaluation.verdict import Verdict, headlines
+
+
+def verdict(**hits):
+    """Each method's hits by day, out of 100 wet pixels, which makes them its CSI in percent."""
+    ledger = Ledger(list(hits), 1, (1.0,))
+    for day, found in enumerate(zip(*hits.values(), strict=True)):
+        ledger.counts_by_day[day][:, 0, 0] = [(each, 100 - each, 0, 900) for each in found]
+    ledger.counts_by_day[-1][..., 3] = 1000  # a dry day is no evidence
+    return Verdict(ledger, list(hits))
+
+
+def test_a_steady_gain_over_enough_days_is_clear():
+    found = verdict(old=[30, 70, 50, 10, 60, 20], new=[32, 72, 52, 12, 62, 22], poor=[0] * 6)
+    assert found.headline == "new is the best, with a mean CSI of 0.420 against 0.400 for old."
+    margin = found.margins[0]
+    assert (margin.over, margin.days_ahead, margin.days_behind) == ("old", 6, 0)
+    assert margin.interval == pytest.approx((0.02, 0.02))  # both are judged on the same days
+
+
+@pytest.mark.parametrize(
+    ("new", "words"),
+    [([90] * 5, "too few days"), ([80, 30, 70, 35, 60, 40], "could be chance"), ([50] * 6, "are level")],
+)
+def test_weak_evidence_is_called_so(new, words):
+    found = verdict(old=[50] * len(new), new=new)
+    assert words in found.headline
+    assert not found.clear
+
+
+def test_the_interval_is_that_of_the_normal_law_on_many_days():
+    gains = np.random.default_rng(1).integers(-20, 30, 200)
+    [margin] = verdict(old=[50] * 200, new=50 + gains).margins
+    half = 1.96 * gains.std() / 200**0.5
+    assert margin.interval == pytest.approx((gains.mean() + np.array([-half, half])) / 100, abs=0.003)
+
+
+def test_a_threshold_that_no_rain_reached_is_in_nobodys_mean():
+    silent, alarmed = [[5, 5, 0, 90], [0, 0, 0, 100]], [[5, 5, 0, 90], [0, 0, 1, 99]]
+    assert headlines(np.array([silent, alarmed])) == [0.5, 0.5]
