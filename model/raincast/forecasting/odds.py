@@ -15,7 +15,7 @@ from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
 from raincast.motion.fields import dilate, resize
 from raincast.networks.guided import Guided
-from raincast.networks.law import Law
+from raincast.networks.law import CellLaws, Law
 from raincast.networks.scene import DBZ_UNIT, TOP_DBZ, detection_floor, fine_fields
 from raincast.odds import NEVER, Echoes, Odds
 from raincast.rainfall import MARSHALL_PALMER, ZR
@@ -32,13 +32,15 @@ STRETCHES = ((slice(0, 1), 4), (slice(1, 3), 2), (slice(3, None), 1))
 class ProbabilisticForecast(Forecast):
     def __init__(self, network: Guided, history: History, steps: int) -> None:
         self._history = history
-        self._laws, now = outlook.predict(network, history, steps)
-        self._unknown = outlook.unknown(history, self._laws.shift)
-        self._fine = fine_fields(history.newest, now)
+        laws, now = outlook.predict(network, history, steps)
         self.echoes = Echoes(DBZ_UNIT, detection_floor(history.newest).item(), TOP_DBZ)
-        self._drawn_cells = self._cells(DRAWN)
-        pieces = self._drawn = self._pieces(self._drawn_cells)
-        ceiling = sharpen.ceiling(self._fine[:, :1], self._laws.shift)
+        self._unknown = outlook.unknown(history, laws.shift)
+        self._nearby = _echo_nearby(laws, self.echoes).masked_fill_(self._unknown, 0)
+        self._fine = fine_fields(history.newest, now)
+        self._around, self._shapes = pixels.surround(laws), laws.law[0, :, 1:]
+        ceiling = sharpen.ceiling(self._fine[:, :1], laws.shift)
+        del laws  # before the pixels take their memory
+        pieces = self._drawn = self._pieces(self._nearby > DRAWN)
         fields = sharpen.draw(pieces, sharpen.floor(history.newest), ceiling, history.cell_km)
         super().__init__(history, self._paint(pieces, fields, NO_ECHO))
 
@@ -64,9 +66,7 @@ class ProbabilisticForecast(Forecast):
     def laws(self) -> Iterator[list[Coarse]]:
         """For each lead, the height of each pixel's law, and the slope and bend of each cell's."""
         shape, cell = self._history.shape, self._history.cell
-        for height, rest in zip(
-            self._array(self._heights), self._array(self._laws.law[0, :, 1:]), strict=True
-        ):
+        for height, rest in zip(self._array(self._heights), self._array(self._shapes), strict=True):
             yield [Coarse.of(height[None], 1, shape), Coarse.of(rest, cell, shape)]
 
     @torch.inference_mode()
@@ -101,7 +101,7 @@ class ProbabilisticForecast(Forecast):
         rises = self._fine.new_tensor(np.diff(zr.rain_rate(edges), prepend=0))
         levels = self._fine.new_tensor(np.append(least, (edges[:-1] + edges[1:]) / 2) / DBZ_UNIT)[:, None]
         heights = _resized(self._heights[None, steps], size).flatten()
-        slopes, bends = _resized(self._laws.law[0, steps, 1:].transpose(0, 1), size).flatten(1)
+        slopes, bends = _resized(self._shapes[steps].transpose(0, 1), size).flatten(1)
         rates = torch.zeros_like(heights)
         for wet in (heights > NEVER / 2).nonzero()[:, 0].split(LAWS_AT_ONCE):
             law = Law(*(field.index_select(0, wet) for field in (heights, slopes, bends)))
@@ -119,17 +119,10 @@ class ProbabilisticForecast(Forecast):
 
     @cached_property
     def _possible(self) -> list[Piece]:
-        return self._drawn + self._pieces(self._cells(POSSIBLE) & ~self._drawn_cells)
-
-    def _cells(self, chance: float) -> Tensor:
-        """The cells with that chance of an echo, and those beside them."""
-        laws = self._laws
-        wet = laws.of_cells().logit(self.echoes.least_dbz / DBZ_UNIT).sigmoid() > chance
-        speck = laws.gains[0].abs().sum(1) * laws.carried[0, :, 0] > 0.2  # a shower smaller than its cell
-        return (dilate((wet | speck).float(), 1) > 0) & ~self._unknown
+        return self._drawn + self._pieces((self._nearby > POSSIBLE) & (self._nearby <= DRAWN))
 
     def _pieces(self, cells: Tensor) -> list[Piece]:
-        return list(pixels.refine(self._laws, self._fine, cells))
+        return list(pixels.refine(self._around, self._fine, cells))
 
     def _background(self, dry: float) -> Tensor:
         return torch.where(self._unknown, torch.nan, dry)
@@ -137,6 +130,13 @@ class ProbabilisticForecast(Forecast):
     def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
         painted = pixels.paint(self._background(dry), self._history.cell, pieces, values)
         return self._history.crop(painted).contiguous()
+
+
+def _echo_nearby(laws: CellLaws, echoes: Echoes) -> Tensor:
+    """(steps, y, x): the highest chance of an echo in each cell and those beside it."""
+    chance = laws.of_cells().logit(echoes.least_dbz / DBZ_UNIT).sigmoid()
+    speck = laws.gains[0].abs().sum(1) * laws.carried[0, :, 0] > 0.2  # a shower smaller than its cell
+    return dilate(chance.masked_fill_(speck, 1), 1)
 
 
 def _resized(field: Tensor, size: list[int]) -> Tensor:

@@ -22,16 +22,21 @@ class Piece(NamedTuple):
     law: Law
 
 
-def refine(laws: CellLaws, fine: Tensor, wanted: Tensor) -> Iterator[Piece]:
-    """`CellLaws.at` for every pixel of the `wanted` (steps, y, x) cells of one forecast."""
+def surround(laws: CellLaws) -> Tensor:
+    """(cells, channels) for `refine`: one forecast's laws, with a rim of cells around each step's."""
+    height, width = laws.law.shape[3:]
+    around = F.pad(laws.stacked()[0], (1, 1, 1, 1), mode="replicate").permute(0, 2, 3, 1).contiguous()
+    x, y = ((torch.arange(-1, side + 1, device=around.device) * 2 + 1) / side - 1 for side in (width, height))
+    around[..., 3] += x  # shifts become origins
+    around[..., 4] += y[:, None]
+    return around.flatten(0, 2)
+
+
+def refine(around: Tensor, fine: Tensor, wanted: Tensor) -> Iterator[Piece]:
+    """`CellLaws.at` for every pixel of the `wanted` (steps, y, x) cells."""
     height, width = wanted.shape[1:]
     cell = fine.shape[2] // height
     # Bilinear interpolation is the same sum over nine neighbours in every cell: one matrix product.
-    around = F.pad(laws.stacked()[0], (1, 1, 1, 1), mode="replicate").permute(0, 2, 3, 1).contiguous()
-    x, y = ((torch.arange(-1, side + 1, device=fine.device) * 2 + 1) / side - 1 for side in (width, height))
-    around[..., 3] += x  # shifts become origins
-    around[..., 4] += y[:, None]
-    around = around.flatten(0, 2)
     near = torch.arange(3, device=fine.device)
     neighbours = (near[:, None] * (width + 2) + near).view(9, 1)
     blend = resize(torch.eye(9, device=fine.device).view(1, 9, 3, 3), (3 * cell, 3 * cell))

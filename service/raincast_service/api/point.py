@@ -154,27 +154,28 @@ def describe(line: Timeline, pixel: Pixel, rates: Figures, figures: Figures, wet
     raining = seen[-1] >= wet_mm_h
     starts = stops = resumes = peak = known_until = None
     unbroken, wettest = True, 0.0
-    if issue := line.issue:
-        times = issue.valid_times
-        for lead in line.leads:
-            mm_h, low, high, depth, *chances = ahead[lead]
-            turn: Turn = {
-                "time": iso(times[lead]),
-                "lead_minutes": (lead + 1) * issue.step / 60,
-                "mm_h": mm_h,
+    for lead, time, minutes in line.lead_times:
+        figure = ahead[lead]
+        mm_h = figure[0]
+        turn: Turn = {"time": time, "lead_minutes": minutes, "mm_h": mm_h}
+        forecast.append(
+            {
+                **turn,
+                "p10_mm_h": figure[1],
+                "p90_mm_h": figure[2],
+                "accumulation_mm": figure[3],
+                "probability": figure[4:],
             }
-            forecast.append(
-                {**turn, "p10_mm_h": low, "p90_mm_h": high, "accumulation_mm": depth, "probability": chances}
-            )
-            if unbroken := unbroken and not math.isnan(mm_h):
-                known_until = turn["time"]
-            if mm_h >= wet_mm_h:
-                starts = starts or (None if raining else turn)
-                resumes = resumes or (turn if stops else None)
-                if mm_h > wettest:
-                    peak, wettest = turn, mm_h
-            elif mm_h < wet_mm_h and (raining or starts):  # NaN is neither wet nor dry
-                stops = stops or turn
+        )
+        if unbroken := unbroken and not math.isnan(mm_h):
+            known_until = time
+        if mm_h >= wet_mm_h:
+            starts = starts or (None if raining else turn)
+            resumes = resumes or (turn if stops else None)
+            if mm_h > wettest:
+                peak, wettest = turn, mm_h
+        elif mm_h < wet_mm_h and (raining or starts):  # NaN is neither wet nor dry
+            stops = stops or turn
     return Point(
         row=pixel[0],
         col=pixel[1],
@@ -184,9 +185,7 @@ def describe(line: Timeline, pixel: Pixel, rates: Figures, figures: Figures, wet
         resumes=resumes,
         peak=peak,
         known_until=known_until,
-        observed=[
-            {"time": iso(frame.time), "mm_h": mm_h} for frame, mm_h in zip(line.frames, seen, strict=True)
-        ],
+        observed=[{"time": time, "mm_h": mm_h} for time, mm_h in zip(line.observed_times, seen, strict=True)],
         forecast=forecast,
     )
 

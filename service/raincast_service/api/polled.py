@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from typing import Any, get_type_hints
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -21,7 +22,8 @@ class PolledRoute(APIRoute):
         arguments, has_query = create_model("Arguments", **fields), "params" in fields
 
         async def handle(request: Request) -> Response:
-            query = {"params": dict(request.query_params.items())} if has_query else {}
+            pairs = parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True)
+            query = {"params": dict(pairs)} if has_query else {}
             try:
                 checked = arguments.model_validate(request.path_params | query)
             except ValidationError as error:

@@ -5,12 +5,13 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal
 
 from fastapi import Query
 
 from raincast import ZR
-from raincast_service.api.common import JSON
+from raincast_service.api.common import JSON, iso
 from raincast_service.api.forecast import is_stale
 from raincast_service.store import cadence
 from raincast_service.store.records import Frame, Issue, fingerprint
@@ -31,6 +32,17 @@ class Timeline:
     zr: ZR
     stale: bool | None
     version: str
+
+    @cached_property
+    def observed_times(self) -> list[str]:
+        return [iso(frame.time) for frame in self.frames]
+
+    @cached_property
+    def lead_times(self) -> list[tuple[int, str, float]]:
+        """Each of `leads`, with its time and its minutes since the issue."""
+        if (issue := self.issue) is None:
+            return []
+        return [(lead, iso(issue.valid_times[lead]), (lead + 1) * issue.step / 60) for lead in self.leads]
 
 
 def timeline(region: Region) -> Timeline:

@@ -35,6 +35,7 @@ def command(socket: Path) -> list[str]:
         # Under everysec, Redis answers before it writes while a sync is running, so a kill can lose a scan.
         "appendfsync": "always",
         "save": "",
+        "rdbcompression": "no",  # tiles are compressed already, and trying makes a rewrite slow
         "loglevel": "warning",
     }
     return [program, *(word for name, value in options.items() for word in (f"--{name}", value))]
