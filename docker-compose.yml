@@ -5,6 +5,15 @@ name: raincast
 
 x-redis-url: &redis-url "redis://:${RAINCAST_REDIS_PASSWORD:?put one in .env, from `openssl rand -hex 24`}@redis:6379"
 
+# RAINCAST_ARCHIVE_DIR names a folder of the host, which user 10001 may write to, or the volume `archive`.
+x-archive-volume: &archive-volume "${RAINCAST_ARCHIVE_DIR:-archive}:/archive"
+
+x-archive: &archive
+  RAINCAST_ARCHIVE_DIR: ${RAINCAST_ARCHIVE_DIR:+/archive}
+  RAINCAST_ARCHIVE_DAYS: ${RAINCAST_ARCHIVE_DAYS:-}
+  RAINCAST_ARCHIVE_FORECAST_DAYS: ${RAINCAST_ARCHIVE_FORECAST_DAYS:-}
+  RAINCAST_ARCHIVE_RESERVE_GB: ${RAINCAST_ARCHIVE_RESERVE_GB:-}
+
 x-raincast: &raincast
   build:
     context: .
@@ -30,6 +39,7 @@ services:
         appendonly yes
         appendfsync always
         save ""
+        rdbcompression no
         maxmemory ${RAINCAST_REDIS_MAXMEMORY:-0}
         END
     environment:
@@ -48,6 +58,7 @@ services:
     <<: *raincast
     command: [raincast, serve, --no-worker, --host, 0.0.0.0]
     environment:
+      <<: *archive
       RAINCAST_REDIS_URL: *redis-url
       RAINCAST_WRITE_KEYS: "${RAINCAST_WRITE_KEYS:?put one in .env, from `openssl rand -hex 24`}"
       RAINCAST_READ_KEYS: "${RAINCAST_READ_KEYS?put one in .env, or leave it empty there and set RAINCAST_OPEN_READS=true}"
@@ -59,6 +70,8 @@ services:
       RAINCAST_CORS_ORIGINS: ${RAINCAST_CORS_ORIGINS:-}
       RAINCAST_BASEMAP_URL: ${RAINCAST_BASEMAP_URL:-}
       RAINCAST_BASEMAP_ATTRIBUTION: ${RAINCAST_BASEMAP_ATTRIBUTION:-}
+    volumes:
+      - *archive-volume
     # On the host's loopback, for a TLS proxy: keys must not cross a network in plain HTTP.
     ports:
       - "127.0.0.1:${RAINCAST_PORT:-8000}:8000"
@@ -73,8 +86,14 @@ services:
     <<: *raincast
     command: [raincast, worker]
     environment:
+      <<: *archive
       RAINCAST_REDIS_URL: *redis-url
       RAINCAST_DEVICE: cuda
+      RAINCAST_WEIGHTS_DIR: /weights
+      RAINCAST_MAX_MODELS: ${RAINCAST_MAX_MODELS:-}
+    volumes:
+      - "${RAINCAST_WEIGHTS_DIR:-./weights}:/weights:ro"
+      - *archive-volume
     stop_grace_period: 60s
     healthcheck:
       test: [CMD, raincast, worker, --check]
@@ -88,4 +107,5 @@ services:
             - {driver: nvidia, count: 1, capabilities: [gpu]}
 
 volumes:
+  archive:
   redis:

@@ -1,9 +1,9 @@
 """A worker's job beside Nowcaster.forecast alone, on the same scans and one thread.
 
-    python benchmarks/jobs.py [EVENT.nc...]
+    python benchmarks/jobs.py [EVENT.nc...] [--archive]
 
 Each event needs 16 scans. The demo's storm on 256x256 is always timed. The figures are medians of the last
-five jobs, which each score ten earlier forecasts.
+five jobs, which each score ten earlier forecasts. With --archive, scans and forecasts are also kept on disk.
 """
 
 import io
@@ -44,11 +44,11 @@ def row(rig: Rig, nowcaster: Nowcaster, name: str, scans: list[bytes]) -> list[s
                 alone = milliseconds(partial(nowcaster.forecast, dbz[: step + 1], step_minutes=5, pixel_km=1))
                 times.append([alone, visible, whole, written])
     alone, visible, whole, written = np.median(times, axis=0)
-    ratios = [f"{ms:.0f} ({ms / alone:.1f}x)" for ms in (visible, whole)]
+    ratios = [f"{ms:.0f} ({ms / alone:.2f}x)" for ms in (visible, whole)]
     return [name, "x".join(map(str, dbz.shape[1:])), f"{alone:.0f}", *ratios, f"{written / 1e6:.2f}"]
 
 
-def main(files: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
+def main(files: Annotated[list[Path] | None, typer.Argument()] = None, archive: bool = False) -> None:
     torch.set_num_threads(1)
     keep_freed_memory()  # as in the worker, so that the forecast alone is at its fastest too
     feeds = {"storm": paved((256, 256))}
@@ -56,7 +56,7 @@ def main(files: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
         stored = np.nan_to_num((event.dbz.clip(-32, 95) + 32) * 2, nan=255).round().astype(np.uint8)
         feeds[event.network] = list(map(as_png, stored))
     nowcaster = Nowcaster.load()
-    with service() as rig, rig.worker():
+    with service(archive=archive) as rig, rig.worker():
         heads = ["Radar", "Grid", "Forecast alone, ms", "202 to visible, ms", "Whole job, ms", "Written, MB"]
         events.print_table(heads, (row(rig, nowcaster, name, scans) for name, scans in feeds.items()))
 

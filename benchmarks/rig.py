@@ -55,8 +55,8 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(*command: str) -> Iterator[psutil.Popen]:
-    environment = os.environ | THROWAWAY | {"OMP_NUM_THREADS": "1"}
+def running(*command: str, **variables: str) -> Iterator[psutil.Popen]:
+    environment = os.environ | THROWAWAY | {"OMP_NUM_THREADS": "1"} | variables
     with psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
         try:
             yield process
@@ -68,7 +68,8 @@ def running(*command: str) -> Iterator[psutil.Popen]:
 class Rig:
     """A port and a data folder, to start `raincast serve` and one-thread workers on."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, archive: bool = False) -> None:
+        self._variables = {"RAINCAST_ARCHIVE_DIR": f"{folder}/archive"} if archive else {}
         self.folder, self.port = folder, free_port()
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", timeout=300, trust_env=False)
         self.redis = redis.Redis(unix_socket_path=f"{folder}/redis/socket", retry=None)
@@ -76,7 +77,14 @@ class Rig:
     @contextmanager
     def serve(self, *options: str) -> Iterator[psutil.Popen]:
         with running(
-            *RAINCAST, "serve", "--port", str(self.port), "--data-dir", self.folder, *options
+            *RAINCAST,
+            "serve",
+            "--port",
+            str(self.port),
+            "--data-dir",
+            self.folder,
+            *options,
+            **self._variables,
         ) as api:
             until(lambda: self.http.get("/healthz").is_success)
             self.api = api
@@ -86,7 +94,7 @@ class Rig:
     def worker(self, model: str | None = None) -> Iterator[psutil.Popen]:
         before = self._workers()
         choice = ["--model", model] if model else []
-        with running(*RAINCAST, "worker", "--data-dir", self.folder, *choice) as worker:
+        with running(*RAINCAST, "worker", "--data-dir", self.folder, *choice, **self._variables) as worker:
             until(lambda: self._workers() > before, 0.1)
             yield worker
 
@@ -110,9 +118,13 @@ class Rig:
 
 
 @contextmanager
-def service() -> Iterator[Rig]:
+def service(*, archive: bool = False) -> Iterator[Rig]:
     """With no worker yet. It needs redis-server."""
-    with tempfile.TemporaryDirectory() as folder, (rig := Rig(folder)).http, rig.serve("--no-worker"):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        (rig := Rig(folder, archive=archive)).http,
+        rig.serve("--no-worker"),
+    ):
         yield rig
 
 

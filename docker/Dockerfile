@@ -11,7 +11,7 @@ COPY service service
 COPY weights weights
 RUN pip install --no-cache-dir -c constraints.txt .
 
-RUN useradd --uid 10001 --create-home raincast
+RUN useradd --uid 10001 --create-home raincast && install -d -o raincast /archive
 USER 10001
 WORKDIR /home/raincast
 EXPOSE 8000

@@ -45,6 +45,12 @@ groups:
         expr: sum by (status) (increase(raincast_scans_refused_total[15m])) > 2
         labels: {severity: ticket}
         annotations: {summary: "Uploads are refused with {{ $labels.status }}"}
+      - alert: RaincastArchiveFailing
+        expr: >
+          sum(increase(raincast_scan_archive_failures_total[15m])) > 0
+          or sum(increase(raincast_forecast_archive_failures_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: Scans or forecasts are not being archived}
       - alert: RaincastNearLimit
         expr: raincast_in_flight / raincast_in_flight_limit > 0.8
         for: 5m

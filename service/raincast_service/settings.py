@@ -21,7 +21,13 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: Path.home() / ".local" / "share" / "raincast")
     model: str | None = None
+    weights_dir: Path | None = None
+    max_models: int = Field(4, ge=1)
     device: str | None = None
+    archive_dir: Path | None = None
+    archive_days: float = Field(365, gt=0)
+    archive_forecast_days: float = Field(14, gt=0)
+    archive_reserve_gb: float = Field(5, ge=0)
     write_keys: Words[SecretStr] = Field([], validate_default=False)
     read_keys: Words[SecretStr] = Field([], validate_default=False)
     open_reads: bool = False
@@ -49,6 +55,11 @@ class Settings(BaseSettings):
         if len(set(secrets)) < len(secrets):
             raise ValueError("a key is listed twice; give a write key all its regions, as KEY:north:south")
         return self
+
+    @property
+    def weights_folder(self) -> Path:
+        """Where the models that regions name are."""
+        return self.weights_dir or self.data_dir / "weights"
 
     @property
     def redis_socket(self) -> Path:

@@ -178,12 +178,12 @@ class RegionClient:
         file = netCDF4.Dataset("memory", memory=self.get(route, **params).raise_for_status().content)
         return xr.load_dataset(xr.backends.NetCDF4DataStore(file))
 
-    def counts(self, method="model"):
+    def counts(self, method="model", **params):
         """(hits, misses, false alarms, correct negatives) by threshold and lead in minutes."""
         names = ("hits", "misses", "false_alarms", "correct_negatives")
         return {
             (row["threshold_mm_h"], row["lead_minutes"]): [row[name] for name in names]
-            for row in self.json("scores")["scores"]
+            for row in self.json("scores", **params)["scores"]
             if row["method"] == method
         }
 

@@ -26,9 +26,11 @@ from raincast_service.api import (
 from raincast_service.api.access import Gate
 from raincast_service.api.changes import Changes
 from raincast_service.api.common import Services
+from raincast_service.api.counters import ARCHIVE_FAILURES
 from raincast_service.api.journal import Journal
 from raincast_service.api.lane import Lane, Room
 from raincast_service.api.views import Views
+from raincast_service.archive.archivist import archiving
 from raincast_service.ingest import Decoder
 from raincast_service.settings import Settings
 from raincast_service.store.regions import Store
@@ -45,6 +47,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
             Decoder(max_waiting=settings.max_uploads) as reader,
             Decoder(1, deadline_seconds=900) as writer,
             Changes(store, views) as changes,
+            archiving(settings, "scans", ARCHIVE_FAILURES) as archivist,
         ):
             app.state.services = Services(
                 settings,
@@ -54,6 +57,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
                 uploads=Lane("uploads", settings.max_uploads, reader),
                 downloads=Lane("downloads", MAX_DOWNLOADS, writer),
                 streams=Room("streams", settings.max_streams),
+                archivist=archivist,
             )
             yield
 

@@ -16,6 +16,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, 
 from raincast_service.api.changes import Changes
 from raincast_service.api.lane import Lane, Room
 from raincast_service.api.views import Views
+from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
 from raincast_service.settings import Settings
 from raincast_service.store.records import fingerprint
@@ -58,6 +59,7 @@ class Services:
     uploads: Lane
     downloads: Lane
     streams: Room
+    archivist: Archivist | None
     # For work on whole grids. Its memory grows with the grid, so little of it runs at once.
     heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     replies: LRUCache[tuple, tuple[str, bytes]] = field(  # each URL's newest version, and its body

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
-from raincast_service.api import export
 from raincast_service.api.common import (
     BadRequest,
     Moment,
@@ -21,6 +20,7 @@ from raincast_service.api.common import (
 from raincast_service.api.forecast import held_forecast, newest_forecast
 from raincast_service.api.views import View
 from raincast_service.ingest import Grid
+from raincast_service.products import export
 from raincast_service.products.netcdf import VARIABLES
 from raincast_service.store import tiles
 from raincast_service.store.records import Issue, fingerprint
@@ -84,7 +84,7 @@ async def get_forecast_file(
     `reflectivity` (dBZ), `rain_rate` (mm/h) and `accumulation` (mm since the issue time) are (time, y, x).
     `probability` is (threshold, time, y, x). A missing value is unknown, not dry.
     """
-    shared = services(request)
+    shared, path = services(request), folder / "out.nc"
 
     async def read(view: View) -> Response:
         issue = (
@@ -94,7 +94,8 @@ async def get_forecast_file(
         if unchanged := not_modified(request, etag):
             return unchanged
         cut = export.Cut(params.names(issue), params.positions(issue), params.window(view.region.grid))
-        path = await export.forecast_file(shared, folder, view.region, issue, cut)
+        await export.park_forecast(shared.store, folder, view.region, issue, cut)
+        await shared.downloads.decoder.run(export.write_forecast, path, folder, view.region.grid, issue, cut)
         return FileResponse(path, headers=caching(etag), media_type=NETCDF, filename=f"{region}-forecast.nc")
 
     return await shared.views.read(region, read)
@@ -103,13 +104,14 @@ async def get_forecast_file(
 @router.get("/v1/regions/{region}/frames.nc", tags=["frames"], response_class=Response, responses=A_FILE)
 async def get_frames_file(request: Request, region: RegionName, folder: Scratch) -> Response:
     """The buffer as CF NetCDF: `reflectivity` and `rain_rate` as (time, y, x)."""
-    shared = services(request)
+    shared, path = services(request), folder / "out.nc"
 
     async def read(view: View) -> Response:
         etag = f'W/"{fingerprint(view.region.buffer, view.region.basis, view.region.grid)}"'
         if unchanged := not_modified(request, etag):
             return unchanged
-        path = await export.frames_file(shared, folder, view.region)
+        await export.park_frames(shared.store, folder, view.region)
+        await shared.downloads.decoder.run(export.write_frames, path, folder, view.region)
         return FileResponse(path, headers=caching(etag), media_type=NETCDF, filename=f"{region}-frames.nc")
 
     return await shared.views.read(region, read)

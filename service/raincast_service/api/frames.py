@@ -94,9 +94,11 @@ async def post_frames(
         except TimeoutError:
             raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
         intake = await shared.uploads.decoder.run(take_in, folder / "upload", state, time)
-        state = await shared.store.add_scans(region, intake)
-    shared.views.forget(region)
-    kept = {stamp for stamp in intake.times if any(same_scan(stamp, frame.time) for frame in state.buffer)}
+        buffer = (await shared.store.add_scans(region, intake)).buffer
+        shared.views.forget(region)
+        if shared.archivist:  # after the job is queued, so that no forecast waits for it
+            await shared.archivist.keep_scans(state, folder / "upload", time)
+    kept = {stamp for stamp in intake.times if any(same_scan(stamp, frame.time) for frame in buffer)}
     SCANS_ACCEPTED.inc(len(kept))
     SCANS_TOO_OLD.inc(len(set(intake.times) - kept))
     return Receipt(

@@ -87,7 +87,7 @@ async def put_settings(
     """Create a region, or replace all of its settings.
 
     A change of `zr` or `thresholds_mm_h` has the forecast made again, and starts a separate series of scores.
-    Reader settings apply to the files sent from now on.
+    So does a change of `model`. Reader settings apply to the files sent from now on.
     """
     stored = await services(request).store.configure(region, settings)
     services(request).views.forget(region)

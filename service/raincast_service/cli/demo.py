@@ -29,6 +29,7 @@ THROWAWAY = {
     "RAINCAST_REDIS_URL": "",
     "RAINCAST_WRITE_KEYS": "",
     "RAINCAST_READ_KEYS": "",
+    "RAINCAST_ARCHIVE_DIR": "",
     "RAINCAST_LOG_LEVEL": "ERROR",
 }
 
@@ -93,6 +94,7 @@ def _service(port: int) -> Iterator["httpx.Client"]:
 
     from raincast_service.runtime.children import RAINCAST
     from raincast_service.runtime.own_redis import find_program
+    from raincast_service.settings import Settings
 
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
@@ -104,8 +106,11 @@ def _service(port: int) -> Iterator["httpx.Client"]:
     ):
         store = ["--data-dir", folder] if find_program() else ["--memory"]
         command = [*RAINCAST, "serve", "--port", str(port), *store]
+        weights = {"RAINCAST_WEIGHTS_DIR": str(Settings().weights_folder)}  # and not the temporary folder's
         # Redis prints advice on tuning the kernel to standard output; faults come on standard error.
-        with subprocess.Popen(command, env=os.environ | THROWAWAY, stdout=subprocess.DEVNULL) as service:
+        with subprocess.Popen(
+            command, env=os.environ | THROWAWAY | weights, stdout=subprocess.DEVNULL
+        ) as service:
             try:
                 while service.poll() is None:
                     with suppress(httpx.TransportError):

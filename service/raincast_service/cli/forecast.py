@@ -16,6 +16,7 @@ ModelOption = Annotated[
 
 
 def forecast(
+    context: typer.Context,
     files: Files,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="OUT.nc for CF NetCDF, or OUT.gif to draw it.")
@@ -32,7 +33,9 @@ def forecast(
     """Make one forecast from the newest ten scans, with no server."""
     from raincast_service.runtime.offline import WRITERS, Offline
     from raincast_service.runtime.work import load_model
+    from raincast_service.settings import Settings
     from raincast_service.store.settings import RegionSettings
+    from raincast_service.worker.models import load_named
 
     if output.suffix not in WRITERS:
         raise typer.BadParameter(f"{output} must end in {' or '.join(WRITERS)}", param_hint="--output")
@@ -40,8 +43,14 @@ def forecast(
         raise typer.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
     region_settings = parse_settings(RegionSettings, settings)
     offline = Offline(region_settings, read_files(files, region_settings, time, step_seconds))
-    WRITERS[output.suffix](offline, load_model(model, device), output)
+    # As in the service, a region's model goes before RAINCAST_MODEL.
+    typed = (source := context.get_parameter_source("model")) and source.name == "COMMANDLINE"
+    if region_settings.model and not typed:
+        nowcaster = load_named(region_settings.model, Settings().weights_folder, device)
+    else:
+        nowcaster = load_model(model, device)
+    WRITERS[output.suffix](offline, nowcaster, output)
     typer.echo(
         f"{output}: {region_settings.leads} leads of {offline.step / 60:g} min "
-        f"from {offline.issued_at:%FT%TZ}, made from {len(offline.scans)} scans"
+        f"from {offline.issued_at:%FT%TZ}, made by {nowcaster.name} from {len(offline.scans)} scans"
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from raincast_service.archive import FORECAST_SUFFIX
 from raincast_service.errors import RaincastError, SettingNeeded, UnreadableFile
 
 # numpy, pydantic and pyproj are imported where they are used, to keep `--help` quick.
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="BaseModel")
 
 _PANEL = "For files that do not say it themselves"
-_NOT_RADAR = (".md", ".txt", ".json", ".xml", ".part", ".tmp")
+_NOT_RADAR = (".md", ".txt", ".json", ".xml", ".part", ".tmp", FORECAST_SUFFIX)
 
 Files = Annotated[list[Path], typer.Argument(help="Radar files, or folders of them.", show_default=False)]
 SetOption = Annotated[
@@ -66,7 +67,7 @@ def parse_settings(model: type[Model], items: Iterable[str] | None) -> Model:
             target = values
             for parent in parents:
                 target = target.setdefault(parent, {})
-            target[leaf] = _value(text)
+            target[leaf] = text if name == "model" and text != "null" else _value(text)  # 1.10 is a name
         except (OSError, ValueError, TypeError, AttributeError) as error:
             reason = f" ({error})" * item.startswith("@")
             raise SettingNeeded(
@@ -101,7 +102,7 @@ def expand(paths: Iterable[Path]) -> list[Path]:
                 file
                 for file in path.rglob("*")
                 if file.is_file()
-                and file.suffix.lower() not in _NOT_RADAR
+                and not file.name.lower().endswith(_NOT_RADAR)
                 and not any(part.startswith(".") for part in file.relative_to(path).parts)
             ]
         if not found:

@@ -46,7 +46,7 @@ function showAge() {
   $("age").textContent = replay ? `Newest scan ${dated(newest_scan)}` : `Newest scan ${clock(newest_scan)}, ${age(newest_scan)} ago`;
   const cause = failure ?? waiting_for;
   const text = stale
-    ? `Out of date: the ${issued_at ? "forecast rests on a scan that" : "newest scan"} is ${age(issued_at ?? newest_scan)} old. Do not rely on it.`
+    ? `Out of date: the ${issued_at ? "forecast rests on a scan that" : "newest scan"} is ${age(issued_at ?? newest_scan)} old. Do not rely on it.${failure ? ` No new forecast: ${failure}.` : ""}`
     : cause ? `No new forecast: ${cause}.` : "";
   warn(replay ? "Replay" : stale ? "Stale" : "Live", text);
 }

@@ -4,7 +4,7 @@ netCDF-C is not thread-safe: a server calls these through a `Decoder`.
 """
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +15,8 @@ import numpy as np
 from raincast.rainfall import AS_SENT, ROUNDING_DB, ZR
 from raincast.scans import Field
 from raincast.verification import THRESHOLDS_MM_H
+from raincast_service.ingest import Scan
+from raincast_service.ingest.archived import QUANTITY_MARK
 from raincast_service.ingest.grid import METRES, Grid
 from raincast_service.ingest.projection import metres_per_unit, parse_crs
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 VARIABLES = ("reflectivity", "rain_rate", "accumulation", "probability")
 WHOLE = (slice(None), slice(None))
 
+Form = tuple[str, float, dict[str, Any]]  # a field's type, fill value and attributes
+
 _SINCE_1970 = {
     "units": "seconds since 1970-01-01 00:00:00",
     "calendar": "standard",
@@ -31,19 +35,15 @@ _SINCE_1970 = {
 }
 _LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
 _LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
+_REFLECTIVITY = {
+    "standard_name": "equivalent_reflectivity_factor",
+    "long_name": "reflectivity",
+    "units": "dBZ",
+}
 _DIGITS = 4
 # Rates and depths span too many decades for 16-bit packing. They are floats, cut to _DIGITS digits.
-_FIELDS: dict[str, tuple[str, float, dict[str, Any]]] = {
-    "reflectivity": (
-        "i2",
-        -32768,
-        {
-            "standard_name": "equivalent_reflectivity_factor",
-            "long_name": "reflectivity",
-            "units": "dBZ",
-            "scale_factor": np.float32(0.01),
-        },
-    ),
+_FIELDS: dict[str, Form] = {
+    "reflectivity": ("i2", -32768, _REFLECTIVITY | {"scale_factor": np.float32(0.01)}),
     "rain_rate": (
         "f4",
         np.nan,
@@ -71,11 +71,11 @@ _FIELDS: dict[str, tuple[str, float, dict[str, Any]]] = {
 
 
 class Lead(NamedTuple):
-    """One step of a forecast. `probability(mm_h)` is the (y, x) chance of at least that rate."""
+    """One step of a forecast. `probability` has the (y, x) chance of each threshold, lowest first."""
 
     time: datetime
     dbz: Field
-    probability: Callable[[float], Field] | None = None  # without one, the chance is 0 or 1
+    probability: Iterable[Field] | None = None  # without one, the chance is 0 or 1
     accumulation: Field | None = None  # mm since the issue time; without one, the rates are summed
 
 
@@ -130,9 +130,17 @@ def write_forecast(
             file["forecast_period"][row] = round((lead.time - issued_at).total_seconds())
             if "accumulation" in variables:
                 _put(file, "accumulation", row, _truncated(depth, slack=1e-5))
-            for index, mm_h in enumerate(thresholds if "probability" in variables else ()):
-                chance = lead.probability(mm_h)[window] if lead.probability else zr.reaches(dbz, mm_h)
-                _put(file, "probability", (index, row), np.where(np.isnan(dbz), np.float32("nan"), chance))
+            if "probability" in variables:
+                chances = lead.probability or (
+                    zr.reaches(lead.dbz, mm_h).astype(np.float32) for mm_h in thresholds
+                )
+                for index, chance in enumerate(chances):
+                    _put(
+                        file,
+                        "probability",
+                        (index, row),
+                        np.where(np.isnan(dbz), np.float32("nan"), chance[window]),
+                    )
             row += 1
             if only is not None and position == max(only):
                 break
@@ -154,6 +162,17 @@ def write_frames(
         _add_field(file, "rain_rate")
         for row, (time, dbz) in enumerate(frames):
             _put_step(file, row, time, dbz, zr, thresholds_mm_h)
+
+
+def write_scan(path: Path, scan: Scan, attributes: Mapping[str, str]) -> None:
+    """Write one scan as the service holds it, in dBZ that are not rounded, whatever it was sent as."""
+    sent = {QUANTITY_MARK: scan.quantity, **attributes}
+    with _dataset(path, scan.grid, "Radar observations", AS_SENT, sent) as file:
+        if scan.quantity == "reflectivity":
+            file.comment = "Missing values are unknown, not dry."
+        _add_field(file, "reflectivity", form=("f4", np.nan, _REFLECTIVITY))
+        file["time"][0] = round(scan.time.timestamp())
+        file["reflectivity"][0] = scan.dbz
 
 
 def _put_step(
@@ -198,8 +217,10 @@ def _put(file: "Dataset", name: str, index: int | tuple[int, int], values: Field
     file[name][index] = values.astype(dtype, copy=False)
 
 
-def _add_field(file: "Dataset", name: str, coordinates: tuple[str, ...] = ()) -> None:
-    dtype, fill, attrs = _FIELDS[name]
+def _add_field(
+    file: "Dataset", name: str, coordinates: tuple[str, ...] = (), form: Form | None = None
+) -> None:
+    dtype, fill, attrs = form or _FIELDS[name]
     plane = tuple(file.dimensions)[1:3]
     dims = ("threshold",) * (name == "probability") + ("time", *plane)
     variable = file.createVariable(

@@ -47,9 +47,7 @@ class Offline:
             netcdf.Lead(
                 time=self._valid(lead),
                 dbz=tiles.FORECAST_DBZ.rounded(dbz),
-                probability=dict(
-                    zip(thresholds, (chance[lead] for chance in chances), strict=True)
-                ).__getitem__,
+                probability=[chance[lead] for chance in chances],
                 accumulation=depth,
             )
             for lead, (dbz, depth) in enumerate(

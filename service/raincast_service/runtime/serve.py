@@ -1,6 +1,7 @@
 """The API process, with the Redis server and the worker that it may bring along."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -20,10 +21,9 @@ from raincast_service.api.app import create_app
 from raincast_service.errors import RaincastError
 from raincast_service.runtime import own_redis
 from raincast_service.runtime.children import RAINCAST, kept_running
-from raincast_service.runtime.work import load_model
+from raincast_service.runtime.work import load_model, work
 from raincast_service.settings import Settings
 from raincast_service.store.regions import Store, connect
-from raincast_service.worker.loop import Worker
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +93,7 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
             log.info(
                 "Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
             )
+            gc.freeze()  # or each full collection walks every imported module, while polls wait
             await api.serve([listener])
     if failures:
         raise RaincastError(failures[0])
@@ -142,8 +143,7 @@ async def _wait_for(redis: Redis, api: uvicorn.Server) -> None:
 async def _worker_in_process(store: Store, settings: Settings) -> AsyncIterator[None]:
     """No other process can reach a store that is only in this one's memory."""
     stop = asyncio.Event()
-    worker = Worker(store, load_model(settings.model, settings.device), settings.lease_seconds)
-    working = asyncio.create_task(worker.run(stop))
+    working = asyncio.create_task(work(store, load_model(settings.model, settings.device), settings, stop))
     try:
         yield
     finally:

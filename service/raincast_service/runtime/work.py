@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 from redis.exceptions import RedisError
 
 import raincast
+from raincast_service.archive.archivist import archiving
 from raincast_service.errors import RaincastError
 from raincast_service.runtime.memory import keep_freed_memory
 from raincast_service.settings import Settings
 from raincast_service.store.jobs import live_workers
 from raincast_service.store.regions import Store, connect
+from raincast_service.worker import meters
 from raincast_service.worker.loop import Worker
+from raincast_service.worker.models import Models
 
 if TYPE_CHECKING:
     from raincast import Nowcaster
@@ -27,6 +30,11 @@ def load_model(model: str | None, device: str | None) -> "Nowcaster":
         raise RaincastError(str(error)) from None
 
 
+async def work(store: Store, nowcaster: "Nowcaster", settings: Settings, stop: asyncio.Event) -> None:
+    async with archiving(settings, "forecasts", meters.ARCHIVE_FAILURES) as archivist:
+        await Worker(store, Models(nowcaster, settings), settings.lease_seconds, archivist).run(stop)
+
+
 async def run_worker(settings: Settings, parent: int | None) -> None:
     """Work until SIGTERM or SIGINT, or until process `parent` has gone."""
     keep_freed_memory()
@@ -35,8 +43,7 @@ async def run_worker(settings: Settings, parent: int | None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with connect(settings) as redis:
-        worker = Worker(Store(redis, settings.max_regions), nowcaster, settings.lease_seconds)
-        working = asyncio.create_task(worker.run(stop))
+        working = asyncio.create_task(work(Store(redis, settings.max_regions), nowcaster, settings, stop))
         while not working.done():
             await asyncio.wait([working], timeout=1)
             if parent not in (None, os.getppid()):

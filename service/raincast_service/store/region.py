@@ -94,9 +94,9 @@ class Region(BaseModel):
 
     def stored(self) -> str:
         """In the oldest format that can hold it, so that the last release reads it during an upgrade."""
-        newer = any(issue.motion for issue in self.forecasts + self.superseded)
+        newer = self.settings.model or any(issue.motion for issue in self.forecasts + self.superseded)
         self.format = FORMAT if newer else 1
-        return self.model_dump_json()
+        return self.model_dump_json(exclude=None if newer else {"settings": {"model"}})
 
     @property
     def buffer(self) -> list[Frame]:
@@ -155,11 +155,16 @@ class Region(BaseModel):
             return self.horizon
         return max(self.horizon, self.frames[-1].time + (self.settings.leads + 1) * step)
 
+    def call_worker(self) -> None:
+        if self.frames:
+            self.revision += 1
+            self.revised_at = clock.time()
+            self.job = self.job or Ticket()
+
     def configure(self, settings: RegionSettings) -> None:
         if settings != self.settings:
             self.settings = settings
-            if self.frames:
-                self._call_worker()
+            self.call_worker()
 
     def admit(self, feed: Feed, arrivals: Sequence[Frame], times: Sequence[int]) -> None:
         """Take in a file's scans. `times` also has those that were too old to be worth unpacking."""
@@ -180,7 +185,7 @@ class Region(BaseModel):
             for frame in self.buffer:
                 if frame.stack not in held:
                     self._announce(frame.time)
-            self._call_worker()
+            self.call_worker()
             self.scans_received += sum(
                 not any(cadence.same_scan(time, old.time) for old in before)
                 for time in times
@@ -217,11 +222,6 @@ class Region(BaseModel):
     def _announce(self, time: int, forecast_id: str | None = None) -> None:
         number = max(clock.time_ns() // 1000, self.events[-1].number + 1 if self.events else 0)
         self.events = [*self.events, Event(number=number, time=time, forecast_id=forecast_id)][-MAX_EVENTS:]
-
-    def _call_worker(self) -> None:
-        self.revision += 1
-        self.revised_at = clock.time()
-        self.job = self.job or Ticket()
 
     def _mark_missing(self) -> None:
         # To `missing_scans` a scan is unobserved, echo-free, or wet either widely or not. One pixel can

@@ -1,5 +1,6 @@
 """What the owner of a region may set."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,6 +12,7 @@ from raincast_service.ingest import ReadSettings
 from raincast_service.store.cadence import MAX_STEP, MIN_STEP
 
 REGION_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+WEIGHTS_SUFFIX = ".safetensors"
 
 
 class Relation(BaseModel):
@@ -40,6 +42,15 @@ def _by_name(value: object) -> object:
     return RELATIONS[value]
 
 
+def _model_name(text: str) -> str:
+    if not re.fullmatch(REGION_NAME, name := text.removesuffix(WEIGHTS_SUFFIX)):
+        raise ValueError(
+            "give the name of a file in the weights folder, and not a path: up to 64 letters, digits, dots, "
+            "dashes and underscores"
+        )
+    return name
+
+
 Thresholds = Annotated[
     tuple[Annotated[float, Field(ge=0.01, le=1000, allow_inf_nan=False)], ...],
     Field(min_length=1, max_length=10),
@@ -50,6 +61,11 @@ Thresholds = Annotated[
 class RegionSettings(ReadSettings):
     """How to forecast and score a region, and how to read the files that cannot say it themselves."""
 
+    model: Annotated[str, AfterValidator(_model_name)] | None = Field(
+        None,
+        description="NAME for NAME.safetensors in the workers' weights folder, or shipped, persistence or "
+        "extrapolation. Unless set, each worker's own.",
+    )
     step_seconds: int | None = Field(
         None, ge=MIN_STEP, le=MAX_STEP, description="Time between scans. Learned from the feed unless set."
     )

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from raincast.scans import NO_ECHO, Field
+from raincast.scans import NO_ECHO, Field, TooFewScans
 from raincast_service.store import derived, tiles
 from raincast_service.store.records import PACKINGS, Basis, Issue, LeadSummary, Motion, Variable
 from raincast_service.store.region import Region
 from raincast_service.worker import meters
+from raincast_service.worker.models import ModelRefused
 
 if TYPE_CHECKING:
     from raincast import Forecast, Nowcaster
@@ -21,14 +22,18 @@ Scans = dict[int, tiles.Layer]  # a region's inputs, by time
 
 def run_model(nowcaster: "Nowcaster", region: Region, step: int, scans: Scans) -> "Forecast":
     slots = region.inputs(step)
-    history = np.full((len(slots), *region.grid.shape), np.nan, np.float32)
+    history = np.empty((len(slots), *region.grid.shape), np.float32)
     for slot, frame in zip(history, slots, strict=True):
-        if frame:
-            slot[:] = scans[frame.time].field()
-    with meters.INFERENCE.time():
-        return nowcaster.forecast(
-            history, step_minutes=step / 60, pixel_km=region.grid.pixel_km, leads=region.settings.leads
-        )
+        slot[:] = scans[frame.time].field() if frame else np.nan
+    try:
+        with meters.INFERENCE.time():
+            return nowcaster.forecast(
+                history, step_minutes=step / 60, pixel_km=region.grid.pixel_km, leads=region.settings.leads
+            )
+    except TooFewScans:
+        raise
+    except ValueError as error:  # such as from a network that is made for one size of grid
+        raise ModelRefused(f"model {region.settings.model or nowcaster.name!r}: {error}") from None
 
 
 def make_forecast(

@@ -1,18 +1,17 @@
 """One attempt at a region's job. Any step may be cut short or run twice without harm."""
 
-import asyncio
 import logging
 import os
 import time
 from collections.abc import Callable
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from redis.asyncio.client import Pipeline
 from redis.exceptions import OutOfMemoryError, RedisError
 
 from raincast.scans import TooFewScans
+from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
 from raincast_service.store.jobs import Job
 from raincast_service.store.records import Ticket, token
@@ -21,9 +20,7 @@ from raincast_service.store.regions import Replaced, Store, key
 from raincast_service.store.tiles import Tiles
 from raincast_service.worker import meters, scoring
 from raincast_service.worker.issuing import make_forecast
-
-if TYPE_CHECKING:
-    from raincast import Nowcaster
+from raincast_service.worker.models import ModelRefused, Models
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +46,11 @@ def _exit_on_device_fault(error: Exception) -> None:
 
 
 class Attempt:
-    def __init__(self, store: Store, nowcaster: "Nowcaster", job: Job, worker: str) -> None:
-        self._store, self._nowcaster, self._job, self._worker = store, nowcaster, job, worker
+    def __init__(
+        self, store: Store, models: Models, job: Job, worker: str, archivist: Archivist | None = None
+    ) -> None:
+        self._store, self._models, self._job, self._worker = store, models, job, worker
+        self._archivist = archivist
 
     async def run(self) -> None:
         """Returns once the region no longer waits for this job."""
@@ -65,10 +65,14 @@ class Attempt:
                 seen = await self._forecast(seen)
             finally:
                 # Earlier forecasts are scored even if no new one can be made.
-                counted, seen.live_scores = await scoring.score(self._store, seen, self._nowcaster.device)
+                counted, seen.live_scores = await scoring.score(self._store, seen, self._models)
                 changes = counted | await scoring.age(self._store, seen)
         except Replaced:
             log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
+        except ModelRefused as error:
+            log.error("No forecast for region %s: %s", seen.name, error)
+            meters.FAILURES.inc()
+            failure, attempts = str(error), MAX_ATTEMPTS
         except (RedisError, RaincastError):
             raise
         except Exception as error:
@@ -76,6 +80,8 @@ class Attempt:
             meters.FAILURES.inc()
             _exit_on_device_fault(error)
             failure = f"{type(error).__name__}; the worker's log has the details"
+        if self._archivist:
+            await self._archivist.keep_forecasts(self._store, seen)
         await self._finish(seen, changes, failure, attempts)
 
     def _begin(self, region: Region, _: Pipeline) -> None:
@@ -88,15 +94,16 @@ class Attempt:
     async def _forecast(self, seen: Region) -> Region:
         """Publish the forecast from the scans of `seen`. Returns `seen` with the forecasts now held."""
         step, name = seen.step, seen.name
+        nowcaster = await self._models.run(self._models.get, seen.settings.model)
         if step is None or seen.lacks():
             return seen
-        if seen.forecasts and seen.forecasts[-1].id == seen.forecast_id(step, self._nowcaster.name):
+        if seen.forecasts and seen.forecasts[-1].id == seen.forecast_id(step, nowcaster.name):
             return seen
         frames = [frame for frame in seen.inputs(step) if frame]
         layers = await self._store.layers(seen, [frame.address for frame in frames])
         scans = {frame.time: layer for frame, layer in zip(frames, layers, strict=True)}
         try:
-            issue, stacks = await asyncio.to_thread(make_forecast, self._nowcaster, seen, step, scans)
+            issue, stacks = await self._models.run(make_forecast, nowcaster, seen, step, scans)
         except TooFewScans:
             return seen
 
@@ -116,7 +123,7 @@ class Attempt:
             raise
         meters.DELAY.observe(time.time() - seen.revised_at)
         log.info("Issued forecast %s for region %s from %d scans", issue.id, name, issue.frames_used)
-        return seen.model_copy(update={"forecasts": region.forecasts})
+        return seen.model_copy(update={"forecasts": region.forecasts, "superseded": region.superseded})
 
     async def _stage(self, stacks: dict[str, Tiles]) -> None:
         """In few writes, because each waits for the disk."""

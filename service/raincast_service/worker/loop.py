@@ -4,37 +4,39 @@ import asyncio
 import logging
 import socket
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 from redis.exceptions import RedisError
 
 from raincast_service import logs
+from raincast_service.archive.archivist import Archivist
+from raincast_service.errors import RaincastError
 from raincast_service.store.jobs import Job, Queue, WorkerInfo
 from raincast_service.store.records import token
 from raincast_service.store.region import NotFound
 from raincast_service.store.regions import Store, UnknownFormat
 from raincast_service.worker import meters
 from raincast_service.worker.job import Attempt, Obsolete, TakenOver
-
-if TYPE_CHECKING:
-    from raincast import Nowcaster
+from raincast_service.worker.models import Models, Version
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, store: Store, nowcaster: "Nowcaster", lease_seconds: float) -> None:
+    def __init__(
+        self, store: Store, models: Models, lease_seconds: float, archivist: Archivist | None = None
+    ) -> None:
         name = f"{socket.gethostname()}:{token()}"
-        self._info = WorkerInfo(name=name, model=nowcaster.name, device=str(nowcaster.device))
-        self._store, self._nowcaster, self._lease_seconds = store, nowcaster, lease_seconds
+        self._info = WorkerInfo(name=name, model=models.default.name, device=str(models.default.device))
+        self._store, self._models, self._lease_seconds = store, models, lease_seconds
+        self._archivist = archivist
         self._queue = Queue(store, self._info, lease_seconds)
         self._job: Job | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop` is set and the job in hand is done."""
         log.info("Worker %s runs %s on %s", self._info.name, self._info.model, self._info.device)
-        heartbeat = asyncio.create_task(self._beat())
+        chores = [asyncio.create_task(chore) for chore in (self._beat(), self._watch_models())]
         try:
             while not stop.is_set():
                 try:
@@ -46,7 +48,8 @@ class Worker:
                     log.warning("Waiting for Redis: %s", error)
                     await asyncio.sleep(1)
         finally:
-            heartbeat.cancel()
+            for chore in chores:
+                chore.cancel()
             with suppress(RedisError):
                 await self._queue.leave()
 
@@ -58,7 +61,7 @@ class Worker:
         logs.context.set({"region": self._job.region, "job": self._job.ticket})
         try:
             with suppress(Obsolete, NotFound), meters.JOB.time():
-                await Attempt(self._store, self._nowcaster, self._job, self._info.name).run()
+                await Attempt(self._store, self._models, self._job, self._info.name, self._archivist).run()
             await self._queue.remove(self._job)
         except (TakenOver, UnknownFormat) as error:
             log.warning("Leaving a job to another worker: %s", error)
@@ -72,5 +75,19 @@ class Worker:
             with suppress(RedisError):  # the main loop reports it
                 await self._renew()
 
+    async def _watch_models(self) -> None:
+        """A region need not wait for its next scan when its model's file comes, changes or goes."""
+        known: set[tuple[str, Version]] = set()
+        while True:
+            with suppress(RedisError):
+                found = await asyncio.to_thread(self._models.versions)
+                if changed := {name for name, _ in found ^ known}:
+                    for region in (await self._store.survey())[0]:
+                        if region.settings.model in changed:
+                            with suppress(RaincastError, ValidationError):  # just deleted, say
+                                await self._store.update(region.name, lambda state, _: state.call_worker())
+                known = found
+            await asyncio.sleep(self._lease_seconds / 4)
+
     async def _renew(self) -> None:
-        await self._queue.renew(self._job, meters.report(self._nowcaster.device))
+        await self._queue.renew(self._job, meters.report(self._models.default.device))

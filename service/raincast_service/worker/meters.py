@@ -21,6 +21,9 @@ INFERENCE = _timer("inference", "The model alone, for one forecast.")
 DELAY = _timer("scan_to_forecast", "From accepting a region's newest scan to publishing its forecast.")
 JOB = _timer("job", "A whole job, with storing and scoring.")
 FAILURES = Counter("raincast_job_failures", "Attempts at a job that failed.", registry=_registry)
+ARCHIVE_FAILURES = Counter(
+    "raincast_forecast_archive_failures", "Times that the archive of forecasts failed.", registry=_registry
+)
 _memory = Gauge("raincast_device_memory_bytes", "What PyTorch holds on a GPU.", registry=_registry)
 
 

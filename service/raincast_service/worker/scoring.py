@@ -1,6 +1,5 @@
 """Scoring the forecasts that a region holds against its scans, and keeping the score history in bounds."""
 
-import asyncio
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from raincast_service.store.region import Region
 from raincast_service.store.regions import Store, key
 from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally, add_up, card_time
 from raincast_service.store.tiles import Address, Layer
+from raincast_service.worker.models import Models
 
 if TYPE_CHECKING:
     import torch
@@ -23,7 +23,7 @@ Changes = dict[str, Scorecard | None]  # None removes a card
 LIVE_LEAD_SECONDS = 1800
 
 
-async def score(store: Store, region: Region, device: "torch.device") -> tuple[Changes, list[LiveScore]]:
+async def score(store: Store, region: Region, models: Models) -> tuple[Changes, list[LiveScore]]:
     """Bring each held forecast's card up to date with the scans, be they new, late, corrected or blank."""
     cards = await store.scorecards(region.name, (str(issue.time) for issue in region.forecasts))
     frames = {frame.time: frame for frame in region.frames if not frame.missing}
@@ -47,15 +47,21 @@ async def score(store: Store, region: Region, device: "torch.device") -> tuple[C
                 changes[name] = card
 
     for (time, basis), forecasts in due.items():
-        truth = await asyncio.to_thread(_truth, await store.scan(region, frames[time]), basis)
+        truth = await models.run(_truth, await store.scan(region, frames[time]), basis)
         for issue, lead, card in forecasts:
             wanted = [
                 issue.address("dbz", lead),
                 *(issue.address("probability", lead, index) for index in range(len(basis.thresholds_mm_h))),
                 *_baseline_addresses(issue, lead),
             ]
-            card.leads[(lead + 1) * issue.step] = await asyncio.to_thread(
-                _count, truth, frames[time], issue, lead, await store.layers(region, wanted), device
+            card.leads[(lead + 1) * issue.step] = await models.run(
+                _count,
+                truth,
+                frames[time],
+                issue,
+                lead,
+                await store.layers(region, wanted),
+                models.default.device,
             )
     held = [card for card in (cards | changes).values() if card]
     return changes, _live(held, region.forecast) if region.forecast else []

@@ -25,6 +25,7 @@ ALERTS = {
     "JobSetAside": ('raincast_job_set_aside{region="r"}', 1, 0),
     "UnreadableRegion": ("raincast_regions_unreadable", 1, 0),
     "ScansRefused": ('raincast_scans_refused_total{status="415"}', "0+1", 7),
+    "ArchiveFailing": ("raincast_forecast_archive_failures_total", "0+1", 7),
     "NearLimit": ("raincast_in_flight", 60, 10),
     "PoorSkill": ('raincast_csi{region="r",method="model"}', 0.3, 0.45),
 }

@@ -89,7 +89,9 @@ def test_a_cut_is_the_same_part_of_the_whole(tmp_path):
 
 def test_probabilities_are_the_leads_own(tmp_path):
     lead = Lead(
-        NOON + timedelta(minutes=5), np.zeros(SHAPE, "f4"), lambda mm_h: np.full(SHAPE, 1 / mm_h, "f4")
+        NOON + timedelta(minutes=5),
+        np.zeros(SHAPE, "f4"),
+        [np.full(SHAPE, chance, "f4") for chance in (1, 1 / 3)],
     )
     write_forecast(tmp_path / "f.nc", [lead], grid=PLAIN, issued_at=NOON, zr=AS_SENT, thresholds_mm_h=[3, 1])
     chance = xr.load_dataset(tmp_path / "f.nc").probability

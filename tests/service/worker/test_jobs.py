@@ -24,6 +24,7 @@ from raincast_service.store.settings import RegionSettings
 from raincast_service.worker import scoring
 from raincast_service.worker.job import MAX_ATTEMPTS, Attempt, Obsolete, TakenOver
 from raincast_service.worker.loop import Worker
+from raincast_service.worker.models import Models
 
 pytestmark = pytest.mark.anyio
 
@@ -58,6 +59,10 @@ class Paused(Model):
         super().__init__(lambda _: (self.entered.set(), self.resume.wait(60)))
 
 
+def only(model):
+    return Models(model, Settings(weights_dir="/no/such/folder"))
+
+
 async def add(store, steps, name="r", step_seconds=300, shape=(24, 32)):
     for step in steps:
         scan = Frame.pack(1_700_000_000 + step * step_seconds, AS_SENT.dbz(shower(step % 2, shape)))
@@ -75,7 +80,7 @@ async def take(store, worker="w", lease_seconds=60):
 @asynccontextmanager
 async def working(store, model):
     stop = asyncio.Event()
-    task = asyncio.create_task(Worker(store, model, lease_seconds=1).run(stop))
+    task = asyncio.create_task(Worker(store, only(model), lease_seconds=1).run(stop))
     try:
         yield
     finally:
@@ -117,7 +122,7 @@ async def test_with_no_worker_a_region_has_one_job_and_ten_scans(store):
 async def test_the_job_of_a_dead_worker_is_taken_over_and_its_late_result_refused(store):
     await add(store, range(2))
     stuck = Paused()
-    first = asyncio.create_task(Attempt(store, stuck, await take(store), "w").run())
+    first = asyncio.create_task(Attempt(store, only(stuck), await take(store), "w").run())
     await asyncio.to_thread(stuck.entered.wait, 60)
     await add(store, [2])
     async with working(store, Model()):
@@ -151,20 +156,20 @@ async def test_in_a_backlog_regions_take_turns_from_their_newest_scans(store):
     await add(store, range(5))
     running = await take(store)
     paused = Paused()
-    first = asyncio.create_task(Attempt(store, paused, running, "w").run())
+    first = asyncio.create_task(Attempt(store, only(paused), running, "w").run())
     await asyncio.to_thread(paused.entered.wait, 60)
     await add(store, range(2, 9), name="huge", shape=(24, 300))
     paused.resume.set()
     await first
     for _ in range(2):
-        await Attempt(store, model, await take(store), "w").run()
+        await Attempt(store, only(model), await take(store), "w").run()
     assert turns == [(32, 5), (300, 9)]
     assert (await store.region("huge")).issues_skipped == 6
 
 
 async def test_a_forecast_that_fills_redis_takes_its_tiles_back(store):
     await add(store, range(2))
-    attempt = Attempt(store, Model(), await take(store), "w")
+    attempt = Attempt(store, only(Model()), await take(store), "w")
     stage = attempt._stage
 
     async def and_fill(*arguments):
@@ -209,8 +214,8 @@ async def test_a_job_that_kills_its_workers_is_set_aside(store):
     job = await take(store)
     for worker in range(MAX_ATTEMPTS):
         with pytest.raises(SystemExit):
-            await Attempt(store, Model(die), job, str(worker)).run()
-    await Attempt(store, Model(die), job, "last").run()
+            await Attempt(store, only(Model(die)), job, str(worker)).run()
+    await Attempt(store, only(Model(die)), job, "last").run()
     region = await store.region("r")
     assert (region.job, region.failure) == (None, "the job ended the worker that ran it")
 
@@ -285,3 +290,20 @@ async def test_the_number_of_regions_is_limited(store):
     outcomes = await asyncio.gather(*(add(store, [0], name) for name in "abcdef"), return_exceptions=True)
     assert [type(error) for error in outcomes if error] == [TooManyRegions] * 4
     assert len((await store.survey())[0]) == 2
+
+
+async def test_a_model_that_refuses_the_grid_says_why_and_is_not_tried_again(store):
+    tries = []
+
+    def one_size(dbz):
+        tries.append(dbz.shape[1:])
+        if dbz.shape[1:] != (20, 20):
+            raise ValueError("it takes 20x20 pixels")
+
+    await add(store, range(2))
+    await add(store, range(2), name="sound", shape=(20, 20))
+    async with working(store, Model(one_size)):
+        await idle(store)
+    assert tries == [(24, 32), (20, 20)]
+    assert (await store.region("r")).failure == "model 'a': it takes 20x20 pixels"
+    assert (await store.region("sound")).forecast

@@ -9,6 +9,7 @@ import numpy as np
 
 from raincast.scans import Field
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.ingest.archived import sent_as
 from raincast_service.ingest.encoding import Frame
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
 from raincast_service.ingest.netcdf.field import choose, encoding, stored_type
@@ -23,6 +24,7 @@ _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "
 def read(data: bytes, settings: ReadSettings) -> Iterator[Frame]:
     with _open(data) as file:
         attrs = file.__dict__
+        quantity = sent_as(attrs)
         variables = list(walk(file))
         for variable in variables:  # before anything is asked about a file that no answer would admit
             if variable.text("standard_name") == "forecast_period":
@@ -58,7 +60,7 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Frame]:
 
         for step in scans:
             dbz = reduce(np.fmax, (layer(step, level) for level in levels))
-            yield Frame(step.time, dbz, placement.grid, packing.unit.quantity, field.name)
+            yield Frame(step.time, dbz, placement.grid, quantity or packing.unit.quantity, field.name)
 
 
 def _open(data: bytes) -> netCDF4.Dataset:

@@ -10,7 +10,7 @@ from pyproj import CRS
 from pyproj.exceptions import ProjError
 
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
-from raincast_service.ingest.grid import METRES, AxisUnits
+from raincast_service.ingest.grid import METRES, AxisUnits, Floats
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.netcdf.variables import Variable
 from raincast_service.ingest.placement import Placement, Samples, from_axes, from_samples, from_settings
@@ -23,7 +23,12 @@ _ROLES = {
     "x": r"projection_x_coordinate|grid_longitude|n?x[c\d]?|rlon|easting|west_east|col(umn)?s?",
     "y": r"projection_y_coordinate|grid_latitude|n?y[c\d]?|rlat|northing|south_north|rows?",
 }
-_UNITS: dict[AxisUnits, str] = {"m": r"m|met(er|re)s?", "km": r"km|kilomet(er|re)s?", "degrees": r"deg.*"}
+_IN_METRES = r"(\d+\.\d+) m"  # how feet and the like are written
+_UNITS: dict[AxisUnits, str] = {
+    "m": rf"m|met(er|re)s?|{_IN_METRES}",
+    "km": r"km|kilomet(er|re)s?",
+    "degrees": r"deg.*",
+}
 _CRS_TEXT = ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4_string", "proj4text", "proj_string")
 _CRS_TEXT_OR_CODE = (*_CRS_TEXT, "projdef", "epsg_code", "esri_pe_string")
 
@@ -86,7 +91,7 @@ def place(
     y, x = (_axis(field, dim) for dim in dims)
     bare, flips = None, (False, False)
     if x and y:
-        xs, ys = x.values(), y.values()
+        xs, ys = _positions(x), _positions(y)
         units = _axis_units(x)
         if units != _axis_units(y):
             raise UnsupportedFormat(
@@ -116,6 +121,11 @@ def place(
     if bare and not settings.bounds:
         return bare
     return Placement(from_settings(shape, settings, f"{field.name!r} has no coordinates with units"), *flips)
+
+
+def _positions(axis: Variable) -> Floats:
+    unit = re.fullmatch(_IN_METRES, axis.text("units"))
+    return axis.values() * float(unit[1]) if unit else axis.values()
 
 
 def _axis_units(axis: Variable) -> AxisUnits | None:

@@ -1,0 +1,94 @@
+"""Fills the archive for a running process. Whatever goes wrong is logged and counted, and stops nothing."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+
+from prometheus_client import Counter
+
+from raincast_service.archive.folder import Folder, Kind, NotArchived
+from raincast_service.ingest import Decoder
+from raincast_service.products import export
+from raincast_service.settings import Settings
+from raincast_service.store.region import Region
+from raincast_service.store.regions import Store
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 120
+REST_SECONDS = 900  # after that ran out, so that a disk that hangs does not hold up every scan in turn
+PRUNE_SECONDS = 3600
+
+
+class Archivist:
+    def __init__(self, folder: Folder, writer: Decoder, failures: Counter) -> None:
+        self._folder, self._writer, self._failures = folder, writer, failures
+        self._resting_until = 0.0
+
+    async def keep_scans(self, region: Region, upload: Path, given: datetime | None) -> None:
+        await self._try(
+            "A file of scans was not archived",
+            lambda: self._writer.run(self._folder.keep_scans, region.name, upload, region.settings, given),
+        )
+
+    async def keep_forecasts(self, store: Store, region: Region) -> None:
+        """The newest, and any that a killed worker or a full disk left out and that Redis still has whole."""
+
+        async def keep() -> None:
+            for issue in await asyncio.to_thread(self._folder.lacks, region):
+                cut = export.Cut.whole(region, issue)
+                with tempfile.TemporaryDirectory(prefix="raincast-") as parked:
+                    await export.park_forecast(store, Path(parked), region, issue, cut)
+                    await self._writer.run(self._folder.keep_forecast, region, issue, Path(parked), cut)
+
+        await self._try("A forecast was not archived", keep)
+
+    async def prune(self, kind: Kind, days: float) -> None:
+        """Until it is cancelled."""
+        while True:
+            try:
+                await asyncio.to_thread(self._folder.prune, kind, days)
+            except OSError as error:
+                self._report(f"Old {kind} were not removed from the archive", error)
+            await asyncio.sleep(PRUNE_SECONDS)
+
+    async def _try(self, failure: str, write: Callable[[], Awaitable[None]]) -> None:
+        slow = NotArchived(f"a write took over {PATIENCE_SECONDS} s, so none is tried for {REST_SECONDS} s")
+        if time.monotonic() < self._resting_until:
+            return self._report(failure, slow)
+        try:
+            await asyncio.wait_for(write(), PATIENCE_SECONDS)
+        except TimeoutError:
+            self._resting_until = time.monotonic() + REST_SECONDS
+            self._report(failure, slow)
+        except Exception as error:
+            self._report(failure, error)
+        return None
+
+    def _report(self, failure: str, cause: Exception) -> None:
+        self._failures.inc()
+        log.error("%s: %s", failure, cause)
+
+
+@asynccontextmanager
+async def archiving(settings: Settings, kind: Kind, failures: Counter) -> AsyncIterator[Archivist | None]:
+    """None unless there is an archive. The API keeps the scans, and workers keep the forecasts."""
+    if settings.archive_dir is None:
+        yield None
+        return
+    folder = Folder(settings.archive_dir.absolute(), settings.archive_reserve_gb * 1e9)
+    days = settings.archive_days
+    if kind == "forecasts":
+        days = min(days, settings.archive_forecast_days)
+    async with Decoder(1, deadline_seconds=2 * PATIENCE_SECONDS, max_waiting=settings.max_uploads) as writer:
+        archivist = Archivist(folder, writer, failures)
+        pruning = asyncio.create_task(archivist.prune(kind, days))
+        try:
+            yield archivist
+        finally:
+            pruning.cancel()

@@ -1,0 +1,96 @@
+"""From Redis to NetCDF. Compressed layers are parked on disk one by one, for a child process to write out.
+
+So the parent holds one lead at a time, and Redis may drop the forecast while the child is still writing.
+"""
+
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from raincast.scans import Field
+from raincast_service.ingest import Grid
+from raincast_service.products import netcdf
+from raincast_service.store.records import Issue, Variable
+from raincast_service.store.region import Region
+from raincast_service.store.regions import Store
+from raincast_service.store.tiles import Layer, Window, fields, whole
+
+
+@dataclass(frozen=True)
+class Cut:
+    variables: list[str]
+    leads: list[int]  # from 0
+    window: Window
+
+    @classmethod
+    def whole(cls, region: Region, issue: Issue) -> Self:
+        return cls(list(netcdf.VARIABLES), list(range(len(issue.leads))), whole(region.grid.shape))
+
+
+async def park_forecast(store: Store, folder: Path, region: Region, issue: Issue, cut: Cut) -> None:
+    wanted: dict[Variable, int] = {  # layers for each lead
+        "dbz": 1,
+        "accumulation": "accumulation" in cut.variables,
+        "probability": len(issue.basis.thresholds_mm_h) if "probability" in cut.variables else 0,
+    }
+    for (variable, count), lead in product(wanted.items(), cut.leads):
+        addresses = [issue.address(variable, lead, index) for index in range(count)]
+        _park(folder, f"{variable}-{lead}", await store.layers(region, addresses, cut.window))
+
+
+async def park_frames(store: Store, folder: Path, region: Region) -> None:
+    for frame in region.buffer:
+        _park(folder, str(frame.time), [await store.scan(region, frame)])
+
+
+def _utc(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _park(folder: Path, name: str, layers: list[Layer]) -> None:
+    (folder / name).write_bytes(pickle.dumps(layers))
+
+
+def _fields(folder: Path, name: str) -> Iterator[Field]:
+    if layers := pickle.loads((folder / name).read_bytes()):
+        yield from fields(layers)
+
+
+def write_forecast(
+    path: Path, folder: Path, grid: Grid, issue: Issue, cut: Cut, attributes: Mapping[str, str] | None = None
+) -> None:
+    leads = (
+        netcdf.Lead(
+            time=_utc(issue.valid_times[lead]),
+            dbz=next(_fields(folder, f"dbz-{lead}")),
+            probability=_fields(folder, f"probability-{lead}"),
+            accumulation=next(_fields(folder, f"accumulation-{lead}"), None),
+        )
+        for lead in cut.leads
+    )
+    netcdf.write_forecast(
+        path,
+        leads,
+        grid=grid.cut(*cut.window),
+        issued_at=_utc(issue.time),
+        zr=issue.basis.zr,
+        thresholds_mm_h=issue.basis.thresholds_mm_h,
+        variables=cut.variables,
+        attributes={"model": issue.model, "forecast_id": issue.id, **(attributes or {})},
+    )
+
+
+def write_frames(path: Path, folder: Path, region: Region) -> None:
+    grid, basis = region.grid, region.basis
+    unobserved = np.broadcast_to(np.float32("nan"), grid.shape)
+    frames = (
+        (_utc(frame.time), unobserved if frame.missing else next(_fields(folder, str(frame.time))))
+        for frame in region.buffer
+    )
+    netcdf.write_frames(path, frames, grid=grid, zr=basis.zr, thresholds_mm_h=basis.thresholds_mm_h)

@@ -1,0 +1,231 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+from harness import PNG_SETTINGS, Service, at, environment, iso, netcdf, png, refusal, shower, until
+from prometheus_client import CollectorRegistry, Counter
+
+from raincast_service.archive import archivist
+from raincast_service.archive.folder import Folder, NotArchived
+from raincast_service.cli.reading import read_files
+from raincast_service.errors import UnsupportedFormat
+from raincast_service.ingest import ReadSettings, read_scans
+from raincast_service.store.region import Region
+
+DAY = 86_400
+SETTINGS = {"model": "persistence", "archive_reserve_gb": 0}
+
+
+@pytest.fixture(scope="module")
+def archive():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder) / "archive"
+
+
+@pytest.fixture(scope="module")
+def keeping(needs_redis, archive):
+    with Service("--data-dir", archive.parent, archive_dir=archive, **SETTINGS) as service:
+        yield service
+
+
+def kept(folder):
+    return list(read_files([folder], ReadSettings()))
+
+
+def assert_same(found, sent):
+    assert [(scan.time, scan.quantity) for scan in found] == [(scan.time, scan.quantity) for scan in sent]
+    for ours, theirs in zip(found, sent, strict=True):
+        np.testing.assert_array_equal(ours.dbz, theirs.dbz)
+        assert ours.grid.matches(theirs.grid)
+        assert ours.grid.pixel_km == pytest.approx(theirs.grid.pixel_km, rel=1e-5)
+
+
+def test_every_scan_is_kept_once_with_each_forecast_as_it_was_served(keeping, archive):
+    region = keeping.region("north")
+    region.feed(range(2))
+    served = [region.dataset()]
+    assert (
+        len(region.post(netcdf([shower(n) for n in range(2, 16)], map(at, range(2, 16)))).json()["too_old"])
+        == 4
+    )
+    region.wait()
+    served.append(region.dataset())
+    region.send(15, shower(0), seconds=5)  # a correction
+    served.append(region.dataset())
+    refusal(region.post(netcdf([shower(16, (20, 20))], [at(16)])), 409)
+    keeping.http.delete(region.path).raise_for_status()
+
+    sent = netcdf([*map(shower, range(15)), shower(0)], [*map(at, range(15)), at(15, 5)])
+    assert_same(kept(archive / "north"), list(read_scans(sent, ReadSettings())))
+    files = sorted(archive.glob("north/forecasts/*/*"))
+    assert [file.name[:16] for file in files] == ["20240601T234500Z", "20240602T005500Z", "20240602T005505Z"]
+    for file, download in zip(files, served, strict=True):
+        written = xr.load_dataset(file)
+        xr.testing.assert_equal(written, download)
+        assert (written.model, written.forecast_id) == ("persistence", download.forecast_id)
+        assert written.raincast_archive_format == "1"
+    with pytest.raises(UnsupportedFormat, match="forecast"):
+        kept(files[0])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"crs": "EPSG:2263", "bounds": [9e5, 1e5, 13.32e5, 2.44e5]},
+        {
+            "crs": "EPSG:28992",
+            "bounds": [0, 4e5, 144_000, 448_000],
+            "quantity": "accumulation",
+            "period_seconds": 300,
+        },
+    ],
+)
+def test_images_come_back_with_no_settings(keeping, archive, settings):
+    region, field = keeping.region(f"image-{len(settings)}"), shower(0)
+    field[:4] = np.nan
+    region.put(**PNG_SETTINGS | settings)
+    region.post(png(field), time=iso(at(0))).raise_for_status()
+    sent = read_scans(png(field), ReadSettings(**PNG_SETTINGS | settings), at(0))
+    assert_same(kept(archive / region.name), list(sent))
+
+
+@pytest.mark.parametrize(
+    "pattern", ["bom/*120000*", "netcdf/cpol*", "netcdf/openMRG_example*", "netcdf/sbmn*", "odim/T_PAAH*"]
+)
+def test_agency_files_come_back(radar, tmp_path, pattern):
+    path = next((radar / "native").glob(pattern))
+    settings = ReadSettings(level="max")
+    Folder(tmp_path, 0).keep_scans("r", path, settings, None)
+    assert_same(kept(tmp_path), list(read_scans(path.read_bytes(), settings)))
+
+
+@pytest.fixture
+def upload(tmp_path):
+    (tmp_path / "upload").write_bytes(netcdf([shower(0)], [at(0)]))
+    return tmp_path / "upload"
+
+
+def test_a_later_format_is_refused_by_name(tmp_path, upload):
+    Folder(tmp_path, 0).keep_scans("r", upload, ReadSettings(), None)
+    with netCDF4.Dataset(tmp_path / "r/scans/2024-06-01/20240601T234000Z.nc", "a") as file:
+        file.raincast_archive_format = "2"
+    with pytest.raises(UnsupportedFormat, match="archive format 2"):
+        kept(tmp_path / "r")
+
+
+@pytest.mark.parametrize("name", ["..", "../out", "/out", "a/../../out"])
+def test_no_name_leads_out_of_the_folder(tmp_path, upload, name):
+    with pytest.raises(NotArchived, match="no name for a region"):
+        Folder(tmp_path / "archive", 0).keep_scans(
+            name.replace("/out", f"{tmp_path}/out"), upload, ReadSettings(), None
+        )
+    assert list(tmp_path.iterdir()) == [upload]
+
+
+def test_a_write_that_breaks_off_leaves_the_earlier_file(tmp_path, upload):
+    """A limit on the size of files stands in for a disk that fills up."""
+    Folder(tmp_path, 0).keep_scans("r", upload, ReadSettings(), None)
+    (file,) = tmp_path.glob("r/scans/*/*")
+    before = file.read_bytes()
+    script = """if True:
+        import pathlib, resource, sys
+        from raincast_service.archive.folder import Folder
+        from raincast_service.ingest import ReadSettings
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+        Folder(pathlib.Path(), 0).keep_scans("r", pathlib.Path("upload"), ReadSettings(), None)
+    """
+    result = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "NotArchived: cannot write" in result.stderr
+    assert list(file.parent.iterdir()) == [file] and file.read_bytes() == before
+
+
+@pytest.mark.parametrize("fault", ["unwritable", "full"])
+def test_a_failing_disk_is_reported_and_stops_no_forecast(tmp_path, fault):
+    folder, log = tmp_path / "archive", tmp_path / "log"
+    if fault == "unwritable":
+        folder.touch()
+    settings = SETTINGS | {
+        "archive_dir": folder,
+        "archive_reserve_gb": 1e9 * (fault == "full"),
+        "lease_seconds": 2,
+    }
+    with log.open("w") as stderr, Service("--memory", stderr=stderr, **settings) as service:
+        region = service.region("r")
+        region.feed(range(2))
+        assert region.json("forecast")["issued_at"] == iso(at(1))
+        assert service.metric("scan_archive_failures_total") == 2
+        until(lambda: service.metric("forecast_archive_failures_total") == 1)
+        assert not [path for path in folder.rglob("*") if path.is_file()]
+        cause = "cannot write" if fault == "unwritable" else "the disk of"
+        assert all(f"{what} was not archived: {cause}" in log.read_text() for what in ("scans", "forecast"))
+        if fault == "unwritable":
+            folder.unlink()
+            region.send(2)
+            assert (len(kept(folder)), len(list(folder.glob("r/forecasts/*/*")))) == (1, 2)
+
+
+def test_a_disk_that_hangs_is_waited_for_once(tmp_path, monkeypatch):
+    class Hung:
+        calls = 0
+
+        async def run(self, *_):
+            self.calls += 1
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(archivist, "PATIENCE_SECONDS", 0.01)
+    registry, writer = CollectorRegistry(), Hung()
+    keeper = archivist.Archivist(Folder(tmp_path, 0), writer, Counter("failures", "", registry=registry))
+    for _ in range(3):
+        asyncio.run(keeper.keep_scans(Region(name="r"), tmp_path, None))
+    assert (writer.calls, registry.get_sample_value("failures_total")) == (1, 3)
+
+
+def test_a_forecast_whose_worker_was_killed_is_kept_by_the_next(redis_server, tmp_path):
+    settings = SETTINGS | {"redis_url": redis_server.url, "lease_seconds": 1, "archive_dir": tmp_path}
+    doomed = [
+        sys.executable,
+        Path(__file__).parents[1] / "runtime" / "doomed_worker.py",
+        "_forecast",
+        "worker",
+    ]
+    with Service("--no-worker", **settings) as service:
+        region = service.region("r")
+        region.feed(range(2), wait=False)
+        assert subprocess.run(doomed, env=environment(**settings), timeout=600).returncode == -signal.SIGKILL
+        region.send(2, wait=False)
+        with Service(**settings):
+            region.wait()
+    assert len(kept(tmp_path)) == 3
+    assert len(list(tmp_path.glob("r/forecasts/*/*.forecast.nc"))) == 2
+
+
+def test_old_days_go_and_nothing_else_does(tmp_path):
+    scan, forecast = "20240601T120000Z.nc", "20240601T120000Z-0a1b.forecast.nc"
+    files = {  # days since the folder was written to, and whether the file stays
+        f"r/scans/2024-06-01/{scan}": (31, False),
+        "r/scans/2024-06-01/.0a1b.part": (31, False),
+        f"r/scans/2024-06-02/{scan}": (31, False),
+        "r/scans/2024-06-02/notes.nc": (31, True),
+        f"r/scans/2024-06-03/{scan}": (29, True),
+        f"r/scans/the-flood/{scan}": (31, True),
+        f"r/forecasts/2024-06-01/{forecast}": (3, False),
+        f"r/forecasts/2024-06-02/{forecast}": (1, True),
+    }
+    for name, (days, _) in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+        os.utime((tmp_path / name).parent, (time.time() - days * DAY,) * 2)
+    with Service("--memory", archive_dir=tmp_path, archive_days=30, archive_forecast_days=2, **SETTINGS):
+        until(lambda: not any((tmp_path / name).exists() for name, (_, stays) in files.items() if not stays))
+    assert all((tmp_path / name).exists() for name, (_, stays) in files.items() if stays)
+    assert not (tmp_path / "r/scans/2024-06-01").exists()
