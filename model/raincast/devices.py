@@ -18,6 +18,13 @@ def choose_device(wanted: str | torch.device | None = None) -> torch.device:
     return torch.device(str(wanted))
 
 
+def trains_in_bfloat16(device: torch.device) -> bool:
+    """True where mixed precision is quicker than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return prefers_bfloat16(device)
+
+
 def prefers_bfloat16(device: torch.device) -> bool:
     """True on a CPU with bfloat16 instructions, where convolutions take about half the time."""
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

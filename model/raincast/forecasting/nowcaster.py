@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,8 +13,12 @@ from raincast.devices import choose_device, prefers_bfloat16
 from raincast.forecasting.forecast import Forecast
 from raincast.forecasting.history import History
 from raincast.forecasting.odds import ProbabilisticForecast
+from raincast.forecasting.recurrent import Reader
 from raincast.networks import weights
-from raincast.scans import HISTORY, MAX_LEADS, MIN_SIDE
+from raincast.networks.architectures import Network
+from raincast.networks.guided import Guided
+from raincast.networks.predictor import Predictor
+from raincast.scans import HISTORY, MAX_LEADS, MIN_SIDE, Field
 
 Method = Callable[[History, int], Forecast]  # forecasts so many steps on from the newest usable scan
 
@@ -32,8 +35,12 @@ BASELINES: dict[str, Method] = {"persistence": _persistence, "extrapolation": _e
 
 
 class Nowcaster:
-    def __init__(self, method: Method, name: str, device: torch.device) -> None:
-        self._method, self.name, self.device = method, name, device
+    most_leads = MAX_LEADS
+
+    def __init__(self, model: Network | Method, name: str, device: torch.device) -> None:
+        """`model` is a baseline, or a network that is on `device` and in evaluation mode."""
+        self._model = partial(ProbabilisticForecast, model) if isinstance(model, Guided) else model
+        self.name, self.device = name, device
 
     @classmethod
     def load(
@@ -43,37 +50,75 @@ class Nowcaster:
         *,
         bfloat16: bool | None = None,
     ) -> "Nowcaster":
-        """The shipped model, a weight file, "persistence" or "extrapolation"; on CUDA if there is one.
+        """A weight file, "shipped" (the default), "persistence" or "extrapolation"; on CUDA if there is one.
 
         Layers run in bfloat16 on CPUs that have instructions for it, unless `bfloat16` says otherwise.
         """
         device = choose_device(device)
         if (name := str(path)) in BASELINES:
             return cls(BASELINES[name], name, device)
-        network, name = weights.load(weights.shipped() if path in (None, "shipped") else Path(name))
+        network, name = weights.load(weights.find(path))
         halved = prefers_bfloat16(device) if bfloat16 is None else bfloat16
         network.to(device, torch.bfloat16 if halved else torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return cls(partial(ProbabilisticForecast, network.eval()), name, device)
+        return cls(network.eval(), name, device)
 
-    @torch.inference_mode()
     def forecast(self, dbz: ArrayLike, *, step_minutes: float, pixel_km: float, leads: int = 10) -> Forecast:
         """The next `leads` scans after evenly spaced (time, y, x) dBZ scans, oldest first.
 
         The last 10 are used, and 2 are enough. 0 dBZ or less is no echo. NaN, or a masked value, is not
         observed, and a missing scan is all NaN.
         """
+        stream = self.stream(step_minutes=step_minutes, pixel_km=pixel_km)
+        stream.extend(dbz)
+        return stream.forecast(leads)
+
+    def stream(self, *, step_minutes: float, pixel_km: float) -> "Stream":
+        """For a feed whose scans come one at a time."""
+        if not (0 < step_minutes < math.inf and 0 < pixel_km < math.inf):
+            raise ValueError(f"step_minutes and pixel_km must be above 0, not {step_minutes} and {pixel_km}")
+        model = Reader(self._model) if isinstance(self._model, Predictor) else self._model
+        return Stream(
+            model,
+            partial(History, step_minutes=float(step_minutes), pixel_km=float(pixel_km), device=self.device),
+            self.most_leads,
+        )
+
+
+class Stream:
+    """One feed's last scans, and what a recurrent network remembers of all of them."""
+
+    def __init__(self, model: Reader | Method, history: Callable[[Field], History], most_leads: int) -> None:
+        self._model, self._history, self._most_leads = model, history, most_leads
+        self._scans: Field = np.empty((0, MIN_SIDE, MIN_SIDE), np.float32)
+        self._count = 0
+
+    def add(self, dbz: ArrayLike) -> None:
+        """The next (y, x) scan; all NaN if it is missing."""
+        self.extend(np.ma.array(dbz, copy=True)[None])
+
+    @torch.inference_mode()
+    def extend(self, dbz: ArrayLike) -> None:
+        """The next (time, y, x) scans, of which the last 10 are used."""
         if not isinstance(dbz, np.ndarray):
             dbz = np.ma.asarray(dbz)  # a list of masked scans keeps its masks
         if dbz.ndim != 3 or min(dbz.shape[1:]) < MIN_SIDE:
             raise ValueError(
                 f"scans must be (time, y, x) and at least {MIN_SIDE}x{MIN_SIDE}, not {dbz.shape}"
             )
-        if not (0 < step_minutes < math.inf and 0 < pixel_km < math.inf):
-            raise ValueError(f"step_minutes and pixel_km must be above 0, not {step_minutes} and {pixel_km}")
-        if leads not in range(1, MAX_LEADS + 1):
-            raise ValueError(f"leads must be a whole number from 1 to {MAX_LEADS}, not {leads}")
         scans = np.require(
             np.ma.filled(dbz[-HISTORY:].astype(np.float32, copy=False), np.nan), requirements=["C", "W"]
         )
-        history = History(scans, float(step_minutes), float(pixel_km), self.device)
-        return self._method(history, history.late + int(leads))
+        if self._count:
+            if scans.shape[1:] != self._scans.shape[1:]:
+                raise ValueError(f"this stream's scans are {self._scans.shape[1:]}, not {scans.shape[1:]}")
+            scans = np.concatenate([self._scans, scans])[-HISTORY:]
+        if isinstance(self._model, Reader):
+            self._model.read(scans, self._count + len(dbz) - len(scans))
+        self._scans, self._count = scans, self._count + len(dbz)
+
+    @torch.inference_mode()
+    def forecast(self, leads: int = 10) -> Forecast:
+        if leads not in range(1, self._most_leads + 1):
+            raise ValueError(f"leads must be a whole number from 1 to {self._most_leads}, not {leads}")
+        history = self._history(self._scans)
+        return self._model(history, history.late + int(leads))

@@ -7,7 +7,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import torch
@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from raincast.motion.fields import blur, places, pool, resize, sample, sample_each
 from raincast.networks.law import CellLaws
-from raincast.networks.predrnn import PredRNN, Rollout, to_patches
+from raincast.networks.predrnn import PredRNNV2
+from raincast.networks.rollout import MOST_LAYERS, State, Step, rollout, to_patches
 from raincast.networks.scene import BANDS, DRIFTS, FIXED, PATCH, REGIME, Scene
 
 RECURRENT_SCANS = 6
@@ -30,6 +31,11 @@ class GuidedConfig:
     width: int = 48
     memory_width: int = 32
     layers: int = 2
+    kernel: int = 3
+
+    def __post_init__(self) -> None:
+        if min(astuple(self)) < 1 or self.layers > MOST_LAYERS or self.kernel % 2 == 0:
+            raise ValueError(f"sizes must be above 0, layers at most {MOST_LAYERS}, and the kernel odd")
 
 
 class Memory(NamedTuple):
@@ -44,7 +50,7 @@ class Memory(NamedTuple):
     ground: Tensor  # what stays in place, per half-patch
     clock: Tensor  # (n, leads, CLOCK)
     patches: dict[int, Tensor]  # the core's input by step
-    rollout: Rollout
+    steps: list[Step]
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
@@ -65,6 +71,8 @@ class Residual(nn.Module):
 
 
 class Guided(nn.Module):
+    architecture, grid = "guided", None
+
     def __init__(self, config: GuidedConfig) -> None:
         super().__init__()
         self.config = config
@@ -82,7 +90,7 @@ class Guided(nn.Module):
         self.learn_cells = _conv(2 * thin, LEARNED)
         self.learn_halves = _conv(width, thin, 1)
 
-        self.core = PredRNN(PATCH**2, deep, config.layers, 3)
+        self.core = PredRNNV2(PATCH**2, deep, config.layers, config.kernel)
         self.drive = _conv(width, 7 * deep, 1)
         self.core_clock = nn.Linear(CLOCK, 7 * deep)
         self.steer = _conv(deep, DRIFTS + 2, 1)
@@ -106,8 +114,15 @@ class Guided(nn.Module):
         weight = self.head.weight
         return torch.autocast(weight.device.type, torch.bfloat16, enabled=weight.dtype == torch.bfloat16)
 
-    def remember(self, scene: Scene, scale: Tensor, leads: int, shown: Tensor | None = None) -> Memory:
-        """Encode a scene. `scale` is (n, 2): minutes per step and km per cell. See PredRNN for `shown`."""
+    def remember(
+        self,
+        scene: Scene,
+        scale: Tensor,
+        leads: int,
+        shown: Tensor | None = None,
+        truncate: int | None = None,
+    ) -> Memory:
+        """Encode a scene. `scale` is (n, 2): minutes per step and km per cell. The rest is for `rollout`."""
         # The encoder sees every scan. Once trained, the core gains nothing from stepping through the oldest.
         ages = [age for age in scene.ages if self.training or age < RECURRENT_SCANS]
         oldest, flow = ages[0], pool(scene.flow, 2)
@@ -125,11 +140,21 @@ class Guided(nn.Module):
         halves = F.silu(self.spread_halves(halves + resize(patches, halves.shape[2:])))
         cells = F.silu(cells + resize(self.spread_cells(halves), cells.shape[2:]))
 
-        changes = to_patches(3 * scene.changes[:, -len(ages) :], PATCH).to(patches.dtype).unbind(1)
+        changes = to_patches(3 * scene.changes[:, -len(ages) :], PATCH, PATCH).to(patches.dtype).unbind(1)
         frames = {oldest - age: _packed(change) for age, change in zip(ages, changes, strict=True)}
         drive, ticks = self.drive(F.silu(patches)), self.core_clock(clock)[..., None, None].unbind(1)
-        rollout = self.core(frames, oldest + leads, shown, lambda step: drive + ticks[step])
-        states = torch.stack(rollout.hidden[oldest:], 1)
+        steps = list(
+            rollout(
+                self.core,
+                State(),
+                frames,
+                range(oldest + leads),
+                shown=shown,
+                drive=lambda step: drive + ticks[step],
+                truncate=truncate,
+            )
+        )
+        states = torch.stack([step.hidden for step in steps[oldest:]], 1)
 
         # Each lead adds its own blend of the other readings of the motion, and a free vector.
         turns = self.steer(states.flatten(0, 1)).float().unflatten(0, (-1, leads)).cumsum(1)
@@ -151,7 +176,7 @@ class Guided(nn.Module):
             ground=self.read_ground(_packed(2 * scene.fixed, (scene.flow / 2).clamp(-3, 3))),
             clock=clock[:, oldest:],
             patches=frames,
-            rollout=rollout,
+            steps=steps,
         )
 
     def forward(self, scene: Scene, memory: Memory, leads: slice) -> CellLaws:

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as to_bytes
+from torch import Tensor
 
-from raincast.networks.guided import Guided, GuidedConfig
+from raincast.networks.architectures import PRESETS, Network, configure, outline
+from raincast.networks.guided import Guided
 
 FORMAT = "1"
+EXTRA = "training/"  # starts the names of what a checkpoint holds besides the network
 
 
 def shipped() -> Path:
@@ -21,19 +25,37 @@ def shipped() -> Path:
     return folder / "raincast.safetensors"
 
 
-def save(network: Guided, path: Path, *, steps: int) -> None:
-    """Replace `path` whole or not at all. `steps` is how many updates the network has had."""
-    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+def find(name: str | os.PathLike[str] | None) -> Path:
+    return shipped() if name is None or name == "shipped" else Path(name)
+
+
+def save(
+    network: Network,
+    path: Path,
+    *,
+    steps: int | None,
+    extra: Mapping[str, Tensor] | None = None,
+    notes: Mapping[str, str] | None = None,
+) -> None:
+    """Replace `path` whole or not at all. `steps` is how many updates the network has had, if known."""
+    tensors = network.state_dict() | {EXTRA + name: value for name, value in (extra or {}).items()}
     if not all(value.isfinite().all() for value in tensors.values()):
         raise ValueError(f"training has diverged, so {path} was left as it was")
-    about = {"architecture": "guided", "config": json.dumps(asdict(network.config)), "steps": str(steps)}
+    about = {"raincast_format": FORMAT, "architecture": network.architecture, "config": _config(network)}
+    about |= {**(notes or {})} if steps is None else {**(notes or {}), "steps": str(steps)}
     partial = path.with_name(f".{path.name}.part")
-    partial.write_bytes(to_bytes(tensors, {"raincast_format": FORMAT, **about}))
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(to_bytes({name: value.cpu().contiguous() for name, value in tensors.items()}, about))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
-def load(path: Path) -> tuple[Guided, str]:
-    """The trained network in a file, and a name that changes with its weights."""
+def read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
+    """The metadata and tensors of a weight file."""
     try:
         with safe_open(path, "pt") as file:
             about, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -45,16 +67,30 @@ def load(path: Path) -> tuple[Guided, str]:
         raise ValueError(
             f"{path} has weight format {found}, but this raincast reads format {FORMAT}: upgrade it"
         )
+    return about, tensors
+
+
+def load(path: Path) -> tuple[Network, str]:
+    """The trained network in a file, and a name that changes with its weights."""
+    about, tensors = read(path)
+    tensors = {name: value for name, value in tensors.items() if not name.startswith(EXTRA)}
+    if (architecture := about.get("architecture")) not in PRESETS:
+        raise ValueError(f"{path} holds a {architecture!r}, which this raincast does not know: upgrade it")
     try:
-        with torch.device("meta"):  # nothing is allocated until the configuration has matched the tensors
-            network = Guided(GuidedConfig(**json.loads(about["config"])))
-        network.load_state_dict({name: value.float() for name, value in tensors.items()}, assign=True)
-        trained = int(about["steps"]) > 0
-    except (KeyError, TypeError, ValueError, RuntimeError):
+        # Nothing is allocated until the configuration has matched the tensors.
+        network = outline(architecture, configure(architecture, changes=json.loads(about["config"])))
+        network.load_state_dict({name: value.float().clone() for name, value in tensors.items()}, assign=True)
+        trained = int(about.get("steps", 1)) > 0
+    except (AttributeError, KeyError, ValueError, RuntimeError):
         raise ValueError(f"the weights in {path} do not fit the network that the file describes") from None
     if not trained:
         raise ValueError(f"the weights in {path} have never been trained")
     if not all(value.isfinite().all() for value in tensors.values()):
         raise ValueError(f"the weights in {path} are damaged: some are not finite")
-    digest = hashlib.sha256(to_bytes(tensors)).hexdigest()
-    return network, f"guided-{digest[:8]}"
+    # The guided network's configuration shows in its tensors; a scale of dBZ does not.
+    unseen = None if isinstance(network, Guided) else {"config": _config(network)}
+    return network, f"{architecture}-{hashlib.sha256(to_bytes(tensors, unseen)).hexdigest()[:8]}"
+
+
+def _config(network: Network) -> str:
+    return json.dumps(asdict(network.config))

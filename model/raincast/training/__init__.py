@@ -1,1 +1,1 @@
-"""Training: runs of scans become varied crops, and crops become weights."""
+"""Training: scans become runs, runs become varied crops, and crops become weights."""

@@ -1,13 +1,15 @@
-"""Unbroken runs of scans, held at one byte per pixel, and where in them it rains."""
+"""Unbroken runs of scans at one byte per pixel, and where in them it rains."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raincast.scans import HISTORY, NO_ECHO, Field, missing_scans
+from raincast.training.clutter import find_clutter
 
 FEWEST_LEADS = 4  # with a truth, in an example
 FEWEST_SCANS = HISTORY + FEWEST_LEADS
@@ -15,9 +17,22 @@ JITTER = 0.25  # of a step
 BLOCK = 32  # pixels along the squares in which rain is counted
 UNOBSERVED = 255
 DBZ_OF_BYTE = np.append(np.arange(UNOBSERVED) / 2 + NO_ECHO, np.nan).astype(np.float32)
+WORTH_OF_BYTE = np.interp(np.nan_to_num(DBZ_OF_BYTE), [12, 20, 35, 48], [0, 1, 4, 16]).astype(np.float32)
+
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 
 
-def pack(dbz: Field) -> NDArray[np.uint8]:
+class Packed(Protocol):
+    """A (y, x) scan as `pack` gives it, in memory or on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Bytes: ...
+
+
+def pack(dbz: Field) -> Bytes:
     """Half-dB steps, which DBZ_OF_BYTE turns back."""
     return np.nan_to_num(np.rint((dbz - NO_ECHO) * 2).clip(0, UNOBSERVED - 1), nan=UNOBSERVED).astype(
         np.uint8
@@ -28,51 +43,106 @@ def pack(dbz: Field) -> NDArray[np.uint8]:
 class Run:
     """Evenly spaced scans on one grid."""
 
-    packed: NDArray[np.uint8]  # (time, y, x)
-    step_minutes: float
+    scans: Sequence[Packed]
+    times: NDArray[np.int64]  # Unix seconds
+    rain: NDArray[np.float64]  # each scan's total `interest`
+    clutter: Mask
     pixel_km: float
 
-    def interest(self) -> NDArray[np.float64]:
-        """(time, y / BLOCK, x / BLOCK): how much there is to learn, which grows with area and intensity."""
-        worth = np.interp(np.nan_to_num(DBZ_OF_BYTE), [12, 20, 35, 48], [0, 1, 4, 16]).astype(np.float32)
-        few = worth[self.packed[:, ::4, ::4]]
-        for axis in (1, 2):
-            few = np.add.reduceat(few, np.arange(0, few.shape[axis], BLOCK // 4), axis)
-        return few.astype(np.float64)
-
-
-class Series:
-    """Scans of one grid, gathered in any order."""
-
-    def __init__(self, pixel_km: float) -> None:
-        self._pixel_km = pixel_km
-        self._scans: dict[datetime, NDArray[np.uint8]] = {}
-
     def __len__(self) -> int:
-        return len(self._scans)
+        return len(self.scans)
 
-    def add(self, time: datetime, dbz: Field) -> None:
-        self._scans[time] = pack(dbz)
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, scans=self.scans[part], times=self.times[part], rain=self.rain[part])
 
-    def overlaps(self, other: "Series") -> bool:
-        return not self._scans.keys().isdisjoint(other._scans)
+    @property
+    def step_minutes(self) -> float:
+        return float(self.times[-1] - self.times[0]) / (len(self) - 1) / 60
 
-    def merge(self, other: "Series") -> None:
-        self._scans |= other._scans
+    @property
+    def issue_rain(self) -> NDArray[np.float64]:
+        """`rain` of the scans that have a whole history before them and a truth after, else 0."""
+        return np.pad(self.rain[HISTORY - 1 : -FEWEST_LEADS], (HISTORY - 1, FEWEST_LEADS))
 
-    def pop_runs(self) -> Iterator[Run]:
-        """The runs that are long enough to learn from. A gap, or a change of step, starts a new one."""
-        times = sorted(self._scans)
-        steps = np.diff([time.timestamp() for time in times])
-        first = 0
-        while first < len(steps):
-            last = first + 1
-            while last < len(steps) and abs(steps[last] / steps[first] - 1) < JITTER:
-                last += 1
-            if last - first + 1 < FEWEST_SCANS:
-                first = last
+    def rainy_place(self, now: int, rng: np.random.Generator) -> NDArray[np.float64]:
+        """The row and column of a block's centre, drawn by its rain in one scan."""
+        odds = interest(self.scans[now][:], self.clutter)
+        return (np.array(np.unravel_index(draw(odds, rng), odds.shape)) + 0.5) * BLOCK
+
+    def window(self, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int]) -> Bytes:
+        """(time, y, x) bytes, moved to lie within the grid. Past its edges and the run's end, unobserved.
+
+        So is clutter after `now`: a model sees it, as it will in service, but need not forecast it.
+        """
+        top, left = corner.clip(0, np.subtract(self.clutter.shape, shape).clip(0)).astype(int)
+        rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
+        clutter = self.clutter[rows, cols]
+        window = np.full((len(times), *shape), UNOBSERVED, np.uint8)
+        for frame, time in zip(window, times[times < len(self)], strict=False):
+            inside = frame[: clutter.shape[0], : clutter.shape[1]]
+            inside[:] = self.scans[time][rows][:, cols]
+            if time > now:
+                np.putmask(inside, clutter, UNOBSERVED)
+        return window
+
+
+def draw(odds: np.ndarray, rng: np.random.Generator) -> int:
+    """A flat index, with a chance in proportion to its odds, or an even one where all are 0."""
+    totals = np.cumsum(odds + 1e-9, dtype=np.float64)
+    return int(np.searchsorted(totals, rng.random() * totals[-1]))
+
+
+def interest(packed: Bytes, clutter: Mask) -> Field:
+    """Per block of a scan, how much there is to learn, which grows with area and intensity."""
+    few = WORTH_OF_BYTE[packed[::4, ::4]] * ~clutter[::4, ::4]
+    for axis in (0, 1):
+        few = np.add.reduceat(few, np.arange(0, few.shape[axis], BLOCK // 4), axis)
+    return few**0.7
+
+
+class Archive:
+    """The runs of any number of feeds, and a count of the scans that were dropped, by reason."""
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.dropped: Counter[str] = Counter()
+        self.clutter_pixels = 0
+
+    def add(self, times: Sequence[int], scans: Sequence[Packed], pixel_km: float) -> None:
+        """The scans of one grid, oldest first. Times are Unix seconds."""
+        clutter = find_clutter(times, lambda index: DBZ_OF_BYTE[scans[index][:]])
+        self.clutter_pixels += int(clutter.sum())
+        rain = {index: interest(packed, clutter).sum() for index, packed in _present(scans)}
+        self.dropped["blank"] += len(scans) - len(rain)
+        kept = [scans[index] for index in rain]
+        whole = Run(kept, np.take(times, list(rain)), np.array([*rain.values()], float), clutter, pixel_km)
+        runs = [whole[part] for part in _unbroken(whole.times)]
+        self.dropped[f"in runs of under {FEWEST_SCANS}"] += len(whole) - sum(map(len, runs))
+        self.dropped["in runs with no rain"] += sum(len(run) for run in runs if not run.issue_rain.any())
+        self.runs += [run for run in runs if run.issue_rain.any()]
+
+
+def _present(scans: Sequence[Packed]) -> Iterator[tuple[int, Bytes]]:
+    """The scans that say something about the weather. Only one with no echo needs its neighbours read."""
+    for index, scan in enumerate(scans):
+        packed = scan[:]
+        if not (DBZ_OF_BYTE[packed[::4, ::4]] > 0).any():
+            near = range(len(scans))[max(index - 1, 0) : index + 2]
+            few = np.stack([scans[other][:][::4, ::4] for other in near])
+            if missing_scans(DBZ_OF_BYTE[few])[near.index(index)]:
                 continue
-            packed = np.stack([self._scans.pop(time) for time in times[first : last + 1]])
-            packed[missing_scans(DBZ_OF_BYTE[packed[:, ::4, ::4]])] = UNOBSERVED
-            yield Run(packed, float(steps[first:last].mean()) / 60, self._pixel_km)
+        yield index, packed
+
+
+def _unbroken(times: NDArray[np.int64]) -> Iterator[slice]:
+    """The runs that are long enough to learn from. A gap, or a change of step, starts a new one."""
+    steps, first = np.diff(times), 0
+    while first < len(steps):
+        last = first + 1
+        while last < len(steps) and abs(steps[last] / steps[first] - 1) < JITTER:
+            last += 1
+        if last - first + 1 < FEWEST_SCANS:
+            first = last
+        else:
+            yield slice(first, last + 1)
             first = last + 1

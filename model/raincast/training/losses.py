@@ -1,6 +1,5 @@
-"""What training minimises, and how much of the truth a recurrent network is shown meanwhile."""
+"""What training minimises."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -9,10 +8,15 @@ from torch import Tensor
 
 from raincast.networks.law import Law
 from raincast.networks.scene import DBZ_UNIT
+from raincast.rainfall import MARSHALL_PALMER
+from raincast.training.recipes import Loss
 
 # Each band of dBZ gets one threshold per example, drawn at random. Rarer rain weighs more.
 BAND_EDGES = (6, 15, 22, 30, 36, 42, 53)
 BAND_WEIGHTS = (0.3, 1.0, 1.4, 2.0, 3.0, 4.5)
+
+# HKO-7's weights (Shi et al., NeurIPS 2017): 1 below the first rate, then the rate in mm/h itself.
+RAIN_WEIGHTS = (1.0, 2.0, 5.0, 10.0, 30.0)
 
 
 def exceedance_loss(law: Law, truth_dbz: Tensor, floor_dbz: Tensor) -> Tensor:
@@ -26,28 +30,24 @@ def exceedance_loss(law: Law, truth_dbz: Tensor, floor_dbz: Tensor) -> Tensor:
     )
 
 
+def pixel_loss(loss: Loss, predicted: Tensor, wanted: Tensor, truth_dbz: Tensor) -> Tensor:
+    """The mean error of values from 0 to 1. Pixels that `truth_dbz` did not observe add nothing."""
+    error = predicted - wanted
+    if loss == "cross-entropy":
+        errors = F.binary_cross_entropy(predicted.clamp(1e-6, 1 - 1e-6), wanted, reduction="none")
+    else:
+        errors = error.square() if loss == "mse" else error.square() + error.abs()
+    if loss == "weighted":
+        edges = error.new_tensor([MARSHALL_PALMER.threshold_dbz(mm_h) for mm_h in RAIN_WEIGHTS[1:]])
+        errors = (
+            errors
+            * error.new_tensor(RAIN_WEIGHTS)[torch.bucketize(truth_dbz.contiguous(), edges, right=True)]
+        )
+    return (errors * ~truth_dbz.isnan()).mean()
+
+
 def decoupling_loss(adapter: torch.nn.Module, increments: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
     """The mean absolute cosine between what enters the two memories, per channel, step and layer."""
     dc, dm = (adapter(torch.cat(parts)).float().flatten(2) for parts in zip(*increments, strict=True))
     sizes = (dc.square().sum(2) * dm.square().sum(2)).clamp(min=1e-24).sqrt()
     return ((dc * dm).sum(2).abs() / sizes).mean()
-
-
-def chances_of_truth(progress: float) -> tuple[float, float]:
-    """The chance that an input scan, and that a future scan, is shown in place of its own prediction.
-
-    This is the paper's reverse scheduled sampling, scaled to a run that is `progress` (0 to 1) done.
-    """
-    start, end, scale = 0.3125, 0.625, 0.03125
-    if progress < start:
-        return 0.5, 0.5
-    if progress < end:
-        return 1 - 0.5 * math.exp((start - progress) / scale), 0.5 * (end - progress) / (end - start)
-    return 1.0, 0.0
-
-
-def sampling_mask(inputs: int, leads: int, examples: int, progress: float) -> Tensor:
-    """(steps, examples): where a rollout over `inputs` scans and `leads` predictions reads the truth."""
-    past, future = chances_of_truth(progress)
-    chance = torch.tensor([1.0] + [past] * (inputs - 1) + [future] * (leads - 1))
-    return torch.rand(len(chance), examples) < chance[:, None]

@@ -5,7 +5,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from raincast_service.cli import demo, evaluate, forecast, inspect, send, serve, train
+from raincast_service.cli import demo, digits, evaluate, forecast, inspect, send, serve, train
 from raincast_service.errors import RaincastError
 
 app = typer.Typer(
@@ -23,8 +23,10 @@ for command in (
     forecast.forecast,
     train.train,
     evaluate.evaluate,
+    train.import_,
+    digits.digits,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

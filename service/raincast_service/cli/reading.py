@@ -56,6 +56,17 @@ def parse_settings(model: type[Model], items: Iterable[str] | None) -> Model:
     """`--set` options as `ReadSettings`, or a subclass of it. Later ones win."""
     from pydantic import ValidationError
 
+    try:
+        return model.model_validate(assignments("--set", items))
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors()]
+        raise SettingNeeded(
+            f"--set: {'; '.join(problems)}. Settings are {', '.join(model.model_fields)}"
+        ) from None
+
+
+def assignments(option: str, items: Iterable[str] | None) -> dict[str, Any]:
+    """The values of a repeated NAME=VALUE option, where a dot in NAME nests."""
     values: dict[str, Any] = {}
     for item in items or ():
         try:
@@ -71,15 +82,9 @@ def parse_settings(model: type[Model], items: Iterable[str] | None) -> Model:
         except (OSError, ValueError, TypeError, AttributeError) as error:
             reason = f" ({error})" * item.startswith("@")
             raise SettingNeeded(
-                f"--set {item}{reason}: give NAME=VALUE, or @FILE with a JSON object"
+                f"{option} {item}{reason}: give NAME=VALUE, or @FILE with a JSON object"
             ) from None
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        problems = [f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors()]
-        raise SettingNeeded(
-            f"--set: {'; '.join(problems)}. Settings are {', '.join(model.model_fields)}"
-        ) from None
+    return values
 
 
 def _value(text: str) -> Any:

@@ -1,114 +1,159 @@
-"""`raincast train`."""
+"""`raincast train` and `raincast import`."""
 
-from collections.abc import Iterable
-from itertools import islice
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from raincast.training.recipes import Augment, Loss, Method, Sampling, recipe_for
 from raincast_service.cli import reading
 from raincast_service.errors import RaincastError
 
 if TYPE_CHECKING:
-    from raincast.training.archive import Run
-    from raincast_service.ingest import Grid, Scan
+    from raincast.networks.architectures import Network
 
-CHECKPOINT_STEPS = 500
+Architecture = Literal["guided", "convlstm", "fc-lstm", "memory-flow", "predrnn", "predrnn-v2", "predrnn++"]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The weight file to write (.safetensors).")]
+
+
+def _recipe(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Recipe: each architecture has its defaults", **limits)
 
 
 def train(
     files: reading.Files,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The weight file to write (.safetensors).")],
+    output: Output,
+    arch: Annotated[Architecture | None, typer.Option(show_default="guided")] = None,
+    preset: Annotated[Literal["small", "paper"], typer.Option(help="Its size and recipe.")] = "small",
+    config: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Changes the preset's size, as in widths=64,64. Repeatable."),
+    ] = None,
+    init: Annotated[str | None, typer.Option(help="Fine-tune this weight file, or 'shipped'.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Stop after so many updates.")] = None,
     minutes: Annotated[
         float | None, typer.Option(min=0.01, help="Stop after so long; 30 by default.")
     ] = None,
-    init: Annotated[str | None, typer.Option(help="Start from this weight file, or from 'shipped'.")] = None,
-    batch: Annotated[int, typer.Option(min=1, help="Crops per update.")] = 4,
-    crop: Annotated[int, typer.Option(min=32, help="Pixels along a crop, rounded down to 16s.")] = 192,
-    learning_rate: Annotated[float | None, typer.Option(min=0, help="The peak; 0.003 by default.")] = None,
-    bfloat16: Annotated[
-        bool, typer.Option(help="Mixed precision: faster where the processor has it.")
-    ] = False,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    holdout: Annotated[float, typer.Option(min=0, max=0.5, help="The share of days to validate on.")] = 0.15,
+    cache: Annotated[Path | None, typer.Option(help="Keep the decoded scans here, for other runs.")] = None,
+    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Name such files, and go on.")] = False,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    batch: Annotated[int | None, _recipe("Crops per update and process.", min=1)] = None,
+    crop: Annotated[int | None, _recipe("Pixels along a crop, rounded down to 16s.", min=32)] = None,
+    optimiser: Annotated[Method | None, _recipe("What updates the weights.")] = None,
+    learning_rate: Annotated[float | None, _recipe("The peak.", min=0)] = None,
+    loss: Annotated[Loss | None, _recipe("What is minimised.")] = None,
+    sampling: Annotated[Sampling | None, _recipe("When the truth is shown in place of predictions.")] = None,
+    decoupling: Annotated[float | None, _recipe("The weight of PredRNN-V2's loss.", min=0)] = None,
+    truncate: Annotated[int | None, _recipe("Backpropagate in chunks of so many steps.", min=1)] = None,
+    augment: Annotated[Augment | None, _recipe("Add gaps, or other radars' looks as well.")] = None,
+    bfloat16: Annotated[bool | None, _recipe("Mixed precision; on where the processor has it.")] = None,
     settings: reading.SetOption = None,
     time: reading.TimeOption = None,
     step_seconds: reading.StepOption = None,
 ) -> None:
-    """Train a forecaster on radar files."""
+    """Train a forecaster on radar files. After a kill, the same command goes on where it was."""
     import torch
-    from rich.progress import Progress
 
-    from raincast.devices import choose_device
-    from raincast.networks import weights
-    from raincast.networks.guided import Guided, GuidedConfig
-    from raincast.training import loop
+    from raincast.devices import choose_device, trains_in_bfloat16
+    from raincast.networks import architectures, weights
+    from raincast.training import checkpoint, team
+    from raincast.training.session import Session
+    from raincast_service.cli.archive import Source
     from raincast_service.ingest import ReadSettings
 
+    _check(output)
+    source = Source(files, reading.parse_settings(ReadSettings, settings), time, step_seconds, skip_damaged)
+    folder = cache or output.with_name(f".{output.name}.cache")
+    with _one_line(), team.join(choose_device(device)) as crew:
+        start = weights.find(init) if init else None
+        network = _starting(start, arch, config) if start else None
+        architecture = network.architecture if network else arch or "guided"
+        size = architectures.configure(architecture, preset, reading.assignments("--config", config))
+        recipe = recipe_for(
+            architecture,
+            preset,
+            fine_tuning=bool(start),
+            steps=steps,
+            minutes=minutes or (None if steps else 30),
+            batch=batch,
+            side=crop and crop // 16 * 16,
+            optimiser=optimiser,
+            rate=learning_rate or None,
+            loss=loss,
+            sampling=sampling,
+            decoupling=decoupling,
+            truncate=truncate,
+            augment=augment,
+            bfloat16=trains_in_bfloat16(crew.device) if bfloat16 is None else bfloat16,
+            seed=seed,
+        )
+        try:
+            runs = source.runs(folder, crew)
+            shapes = sorted({(len(run.clutter), len(run.clutter[0])) for run in runs})
+            torch.manual_seed(seed)
+            network = network or architectures.build(architecture, size, shapes[0])
+            if network.grid and shapes != [network.grid]:
+                found = ", ".join(f"{rows}x{cols}" for rows, cols in shapes)
+                fixed = f" ({network.grid[0]}x{network.grid[1]})" * (len(shapes) == 1)
+                raise ValueError(f"this {architecture} takes one grid size{fixed}, but the scans are {found}")
+            Session(network, recipe, output, crew, holdout=holdout, start=start, source=source.name).run(runs)
+            crew.gather(None)
+        finally:
+            if not (cache or checkpoint.path_for(output).exists()):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def import_(
+    checkpoint: Annotated[Path, typer.Argument(help="Such as model.ckpt-80000.", show_default=False)],
+    output: Output,
+    dbz_range: Annotated[
+        tuple[float, float],
+        typer.Option(metavar="LOW HIGH", help="The dBZ that its frames' 0 and 1 stood for, as in 0 70."),
+    ],
+    inputs: Annotated[int, typer.Option(min=2, max=10, help="The frames that it was trained to read.")] = 10,
+) -> None:
+    """Turn a checkpoint of the PredRNN authors' code into a weight file."""
+    from raincast.networks import architectures, official, weights
+
+    _check(output)
+    if output.resolve() == checkpoint.resolve():
+        raise RaincastError(f"{output} is the checkpoint itself: choose another output")
+    with _one_line():
+        network = official.read(checkpoint, dbz_range, inputs)
+        weights.save(network, output, steps=None)
+    grid = f"{network.grid[0]}x{network.grid[1]} pixels only" if network.grid else "any grid"
+    typer.echo(f"Wrote {output}: {network.architecture}, {architectures.count(network):,} parameters, {grid}")
+
+
+def _starting(path: Path, arch: str | None, config: list[str] | None) -> "Network":
+    from raincast.networks import weights
+
+    network = weights.load(path)[0]
+    if arch not in (None, network.architecture):
+        raise ValueError(f"{path} holds {network.architecture}, not {arch}")
+    if config:
+        raise ValueError("--config cannot change the size of the weights that --init names")
+    return network
+
+
+def _check(output: Path) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise RaincastError(f"cannot write {output}: give a file name in a folder that exists")
-    how = reading.parse_settings(ReadSettings, settings)
-    recipe = loop.Recipe(
-        steps=steps,
-        minutes=minutes or (None if steps else 30),
-        batch=batch,
-        side=crop // 16 * 16,
-        rate=learning_rate or loop.Recipe.rate,
-        bfloat16=bfloat16,
-        seed=seed,
-    )
-    checkpoint = output.with_suffix(".checkpoint.safetensors")
+
+
+@contextmanager
+def _one_line() -> Iterator[None]:
+    """The library's refusals, as the command line gives them."""
+    import torch
+
     try:
-        where = choose_device(device)
-        torch.manual_seed(seed)
-        start = weights.shipped() if init == "shipped" else init and Path(init)
-        network = weights.load(start)[0] if start else Guided(GuidedConfig())
-        runs = _runs(
-            reading.read_file(path, how, reading.file_time(path, position, time, step_seconds))
-            for position, path in enumerate(reading.expand(files))
-        )
-        losses = []
-        with Progress() as bar:
-            task = bar.add_task(f"Training on {where}", total=1)
-            for update in loop.train(network, runs, recipe, where):
-                losses.append(update.loss)
-                bar.update(task, completed=update.progress)
-                if update.step % CHECKPOINT_STEPS == 0:
-                    weights.save(network, checkpoint, steps=update.step)
-                    loss = sum(islice(reversed(losses), CHECKPOINT_STEPS)) / CHECKPOINT_STEPS
-                    bar.console.print(f"update {update.step}: loss {loss:.4f}")
-        weights.save(network, output, steps=len(losses))
+        yield
+    except torch.OutOfMemoryError:
+        raise RaincastError("the GPU is out of memory: lower --batch or --crop, or set --truncate") from None
     except ValueError as error:
         raise RaincastError(str(error)) from None
-    checkpoint.unlink(missing_ok=True)
-    typer.echo(f"Wrote {output} after {len(losses)} updates")
-
-
-def _runs(files: Iterable[Iterable["Scan"]]) -> list["Run"]:
-    """The unbroken runs in the scans of some files, whatever their order."""
-    from raincast.training.archive import FEWEST_SCANS, Series
-
-    feeds: list[tuple[Grid, Series]] = []
-    for scans in files:
-        found = None
-        for scan in scans:
-            found = found or Series(scan.grid.pixel_km)
-            found.add(scan.time, scan.dbz)
-        if found:
-            # Files that claim the same times on one grid, such as numbered cases, are different weather.
-            same = (
-                series for grid, series in feeds if grid.matches(scan.grid) and not series.overlaps(found)
-            )
-            if series := next(same, None):
-                series.merge(found)
-            else:
-                feeds.append((scan.grid, found))
-    total = sum(len(series) for _, series in feeds)
-    runs = [run for _, series in feeds for run in series.pop_runs()]
-    kept = sum(len(run.packed) for run in runs)
-    typer.echo(
-        f"Kept {kept} scans in {len(runs)} runs; dropped {total - kept} in runs of under {FEWEST_SCANS}"
-    )
-    return runs

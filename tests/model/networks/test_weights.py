@@ -20,6 +20,10 @@ def test_weights_come_back_with_their_configuration_and_a_name_of_their_own(tmp_
     assert len(names) == 2
 
 
+def test_the_shipped_weights_keep_the_name_that_stored_scores_know():
+    assert Nowcaster.load("shipped").name == "guided-c017eddf"
+
+
 def test_diverged_weights_never_replace_good_ones(tmp_path):
     network, path = Guided(GuidedConfig()), tmp_path / "own.safetensors"
     weights.save(network, path, steps=1)
@@ -36,6 +40,9 @@ def test_diverged_weights_never_replace_good_ones(tmp_path):
         ({"steps": "0"}, "never been trained"),
         ({"raincast_format": "99"}, "format 99"),
         ({"config": '{"width": 100000}'}, "do not fit"),
+        ({"config": '{"layers": 1000000000}'}, "do not fit"),
+        ({"architecture": "predrnn"}, "do not fit"),
+        ({"architecture": "transformer"}, "'transformer', which this raincast does not know"),
         (None, "no raincast model"),
     ],
 )

@@ -1,44 +1,209 @@
+import gzip
+import re
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+from typing import get_args
+
 import numpy as np
 import pytest
-from harness import run
+import torch
+from harness import environment, run
 from PIL import Image
 
 from raincast import Nowcaster
+from raincast.networks import weights
+from raincast.networks.architectures import PRESETS, build, configure
+from raincast_service.cli import bouncing, cache
+from raincast_service.cli.reading import parse_settings, read_files
+from raincast_service.cli.train import Architecture
+from raincast_service.errors import UnreadableFile
+from raincast_service.ingest import ReadSettings
 
-READING = ["--set", "png.scale=half-dbz", "--set", "pixel_km=1", "--time", "%Y%m%d_%H%M"]
+SETTINGS = ["png.scale=half-dbz", "pixel_km=1"]
+READING = ["--set", SETTINGS[0], "--set", SETTINGS[1], "--time", "%Y%m%d_%H%M", "--crop", "32"]
+TINY = ["--arch", "predrnn-v2", "--config", "widths=4,4", "--batch", "1", "--no-bfloat16"]
 
 
-def train(folder, *options):
-    return run("train", folder, *READING, "--crop", "48", *options)
+def shower(folder, day, steps=range(20), shape=(40, 64), minutes=5):
+    rows, cols = np.indices(shape)
+    folder.mkdir(exist_ok=True)
+    for step in steps:
+        dbz = (45 - 2 * np.hypot(rows - 18 - day, cols - 10 - 2 * step)).clip(0)
+        name = f"202406{day:02}_{step * minutes // 60:02}{step * minutes % 60:02}.png"
+        Image.fromarray(np.uint8((dbz + 32) * 2)).save(folder / name)
 
 
 @pytest.fixture
 def archive(tmp_path):
     """20 scans in a row of a passing shower, and 3 more after a gap."""
-    rows, cols = np.indices((40, 64))
-    (folder := tmp_path / "scans").mkdir()
-    for step in [*range(20), 30, 31, 32]:
-        dbz = (45 - 2 * np.hypot(rows - 20, cols - 10 - 2 * step)).clip(0)
-        name = f"20240601_{step // 12:02}{step % 12 * 5:02}.png"
-        Image.fromarray(np.uint8((dbz + 32) * 2)).save(folder / name)
-    return folder
+    shower(tmp_path / "scans", 1, [*range(20), 30, 31, 32])
+    return tmp_path / "scans"
 
 
-def test_a_folder_of_scans_becomes_weights_that_forecast(archive, tmp_path):
-    done = train(archive, "--steps", "2", "--init", "shipped", "-o", tmp_path / "own.safetensors")
+def test_the_command_offers_every_architecture():
+    assert get_args(Architecture) == tuple(PRESETS)
+
+
+def test_one_day_becomes_weights_that_forecast(archive, tmp_path):
+    done = run(
+        "train", archive, *READING, "--steps", 2, "--init", "shipped", "-o", tmp_path / "own.safetensors"
+    )
     assert "Kept 20 scans in 1 runs; dropped 3" in done.stdout, done.stderr
+    assert "cannot be compared" in done.stdout
     own = Nowcaster.load(tmp_path / "own.safetensors")
     assert own.name != Nowcaster.load().name
     assert own.forecast(np.full((3, 32, 32), 30), step_minutes=5, pixel_km=1).rain_rate()[0].mean() > 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["own.safetensors", "scans"]
 
 
-def test_too_few_scans_are_one_clear_line_and_overwrite_nothing(archive, tmp_path):
-    for path in sorted(archive.iterdir())[:10]:
+def test_a_mixed_archive_is_split_by_day_and_fine_tuning_ends_with_a_verdict(archive, tmp_path):
+    shower(archive, 2, shape=(48, 56))
+    shower(archive, 3, minutes=10)
+    shower(archive / "backup", 3, range(5), minutes=10)
+    (archive / "20240604_0000.png").write_bytes(b"\x89PNG\r\n\x1a\n and no more")
+    options = "--steps", 2, "--init", "shipped", "--skip-damaged"
+    done = run("train", archive, *READING, *options, "-o", archive / "own.safetensors")
+    assert re.search(r"Skipped \S+20240604_0000.png: .*damaged", done.stdout), done.stderr
+    assert "Kept 60 scans in 3 runs; dropped 3 in runs of under 14, 5 as copies" in done.stdout
+    assert "Training on 40 scans. Held out 20 on 1 day" in done.stdout
+    assert re.search(r"better: mean CSI 0\.[1-9]\d+ for the new", done.stdout.splitlines()[-1])
+
+
+def test_a_killed_run_resumes_to_the_same_weights(archive, tmp_path):
+    shower(archive, 2)
+    output, saved = tmp_path / "own.safetensors", tmp_path / "own.checkpoint.safetensors"
+    arguments = ["train", archive, *READING, *TINY, "--steps", 120, "-o"]
+    # The same command, with a checkpoint after every few updates.
+    eager = (
+        "import raincast.training.session as s, raincast_service.cli as c; s.CHECKPOINT_SECONDS = 0; c.main()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", eager, *map(str, arguments), output], env=environment()
+    ) as doomed:
+        while not saved.exists() and doomed.poll() is None:
+            time.sleep(0.01)
+        doomed.kill()
+    assert not output.exists()
+
+    before = saved.read_bytes()
+    assert "differs in seed" in run(*arguments, output, "--seed", 1).stderr
+    assert saved.read_bytes() == before
+    assert re.search(r"Resuming \S+ after \d+ updates", run(*arguments, output).stdout)
+    run(*arguments, tmp_path / "whole.safetensors")
+    assert Nowcaster.load(output).name == Nowcaster.load(tmp_path / "whole.safetensors").name
+    assert not saved.exists()
+
+
+TWO_PROCESSES = """
+import sys, torch
+from raincast.training import team
+from raincast_service.cli import main
+
+average = team.Team.average_gradients
+
+def watched(self, network):
+    flat = lambda: torch.cat([weight.grad.flatten() for weight in network.parameters()])
+    first, second = self.gather(flat())
+    average(self, network)
+    assert not torch.allclose(first, second)
+    torch.testing.assert_close(flat(), (first + second) / 2)
+    torch.testing.assert_close(*self.gather(network.state_dict()), rtol=0, atol=0)
+
+team.Team.average_gradients = watched
+main()
+"""
+
+
+def test_two_processes_learn_from_different_crops_and_stay_one_model(archive, tmp_path):
+    shower(archive, 2)
+    (tmp_path / "watched.py").write_text(TWO_PROCESSES)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    arguments = ["train", archive, *READING, *TINY, "--device", "cpu", "--truncate", "6", "--minutes", "0.02"]
+    command = [*torchrun, "--nproc-per-node=2", tmp_path / "watched.py", *arguments, "-o", tmp_path / "own"]
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert [done.stdout.count(line) for line in ("Kept 40 scans", "of 7 held-out", "Wrote")] == [1, 1, 1]
+    assert Nowcaster.load(tmp_path / "own").name.startswith("predrnn-v2-")
+
+
+def empty(archive, keep=0):
+    for path in sorted(archive.iterdir())[keep:]:
         path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "options", "message"),
+    [
+        (empty, [], "holds no radar files"),
+        (lambda archive: empty(archive, 13), [], "it takes 14 scans in a row"),
+        (lambda archive: (archive / "20240601_0005.png").write_bytes(b"junk"), [], "20240601_0005.png"),
+        (lambda archive: shower(archive, 2, shape=(48, 56)), ["--arch", "fc-lstm"], "are 40x64, 48x56"),
+        (lambda archive: None, ["--init", __file__], "cannot read weights"),
+        (lambda archive: None, ["--init", "shipped", "--arch", "convlstm"], "holds guided, not convlstm"),
+    ],
+)
+def test_a_fault_is_one_clear_line_and_overwrites_nothing(archive, tmp_path, spoil, options, message):
+    spoil(archive)
     (output := tmp_path / "good.safetensors").write_bytes(b"good")
-    done = train(archive, "--steps", "2", "-o", output)
-    assert done.returncode == 1
-    assert done.stderr.splitlines() == [
-        "raincast: no rain to train on: it takes 14 scans in a row, with rain in them"
-    ]
+    done = run("train", archive, *READING, "--steps", 2, *options, "-o", output)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and message in line
     assert output.read_bytes() == b"good"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["good.safetensors", "scans"]
+
+
+def test_the_cache_follows_the_file_and_its_settings(tmp_path):
+    def stored(*settings):
+        how = parse_settings(ReadSettings, ["pixel_km=1", *settings])
+        (entry,) = cache.read(tmp_path, tmp_path / "scan.png", how, datetime(2024, 6, 1, tzinfo=UTC))
+        return entry.kept
+
+    pixels = np.uint8(np.arange(600).reshape(20, 30) % 100 + 80)
+    Image.fromarray(pixels).save(tmp_path / "scan.png")
+    first = stored("png.scale=half-dbz")
+    np.testing.assert_array_equal(first[3:40], pixels[3:])
+    assert stored("png.scale=half-dbz") == first
+    np.testing.assert_array_equal(stored("png.scale=half-dbz", "png.offset=-30")[:], pixels + 4)
+    Image.fromarray(pixels.T).save(tmp_path / "scan.png")
+    np.testing.assert_array_equal(stored("png.scale=half-dbz")[:], pixels.T)
+
+
+def test_an_authors_checkpoint_imports_with_one_command(tmp_path):
+    stack = build("predrnn-v2", configure("predrnn-v2", changes={"widths": [4, 4, 4]})).stack
+    torch.save({"net_param": stack.state_dict()}, tmp_path / "model.ckpt-5")
+    done = run(
+        "import", tmp_path / "model.ckpt-5", "--dbz-range", -10, 60, "-o", tmp_path / "own.safetensors"
+    )
+    assert "predrnn-v2" in done.stdout, done.stderr
+    network = weights.load(tmp_path / "own.safetensors")[0]
+    assert network.config.dbz_range == (-10, 60)
+    torch.testing.assert_close(network.stack.state_dict(), stack.state_dict())
+
+
+def test_a_digit_bounces_whole_at_3_to_5_pixels_a_frame():
+    (glyph := np.zeros((1, 28, 28), np.uint8))[0, [0, 27], [0, 27]] = 255
+    for seed in range(20):
+        scans = bouncing.sequence(glyph, 60, np.random.default_rng(seed))
+        corners = np.argwhere(scans == 70).reshape(60, 2, 3)[:, 0, 1:]
+        speeds = np.hypot(*np.diff(corners, axis=0).T)
+        assert speeds.max() < 6.5 and 2.5 < np.median(speeds) < 5.5
+
+
+def test_digits_come_from_an_mnist_file_or_say_that_they_do_not(tmp_path):
+    images = np.full((3, 28, 28), 255, np.uint8)
+    idx = np.array([2051, 3, 28, 28], ">u4").tobytes() + images.tobytes()
+    (tmp_path / "images.gz").write_bytes(gzip.compress(idx))
+    np.savez(tmp_path / "mnist.npz", x_train=images)
+    np.testing.assert_array_equal(bouncing.read_mnist(tmp_path / "mnist.npz"), images)
+    (tmp_path / "cut").write_bytes(idx[:-1])
+    with pytest.raises(UnreadableFile, match="no 28x28 images"):
+        bouncing.read_mnist(tmp_path / "cut")
+
+    options = "--sequences", 2, "--frames", 5, "--count", 1
+    done = run("digits", *options, "--mnist", tmp_path / "images.gz", "-o", tmp_path / "mnist")
+    assert "digits of images.gz" in done.stdout, done.stderr
+    white = [np.count_nonzero(scan.dbz > 69.9) for scan in read_files([tmp_path / "mnist"], ReadSettings())]
+    assert white == [28 * 28] * 10
+    assert "not MNIST" in run("digits", *options, "-o", tmp_path / "drawn").stdout

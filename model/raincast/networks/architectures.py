@@ -1,0 +1,74 @@
+"""Every architecture by name, with its two sizes."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import torch
+
+from raincast.networks.guided import Guided, GuidedConfig
+from raincast.networks.predictor import Predictor, PredictorConfig, fixes_grid
+
+Network = Guided | Predictor
+Config = GuidedConfig | PredictorConfig
+
+MOST_PARAMETERS = 500_000_000  # 8 GB to train
+
+_SMALL, _PAPER = PredictorConfig((32, 32)), PredictorConfig((128,) * 4, kernel=5)
+PRESETS: dict[str, dict[str, Config]] = {
+    "guided": {"small": GuidedConfig(), "paper": GuidedConfig(memory_width=128, layers=4, kernel=5)},
+    "convlstm": {"small": _SMALL, "paper": PredictorConfig((128, 64, 64), kernel=5)},
+    "fc-lstm": {"small": PredictorConfig((128, 128)), "paper": PredictorConfig((2048, 2048))},
+    "memory-flow": {"small": _SMALL, "paper": _PAPER},
+    "predrnn": {"small": _SMALL, "paper": _PAPER},
+    "predrnn-v2": {"small": _SMALL, "paper": _PAPER},
+    "predrnn++": {"small": _SMALL, "paper": PredictorConfig((128, 64, 64, 64), kernel=5, norm="group")},
+}
+
+
+def configure(architecture: str, preset: str = "small", changes: Mapping[str, Any] | None = None) -> Config:
+    """A preset with some of its fields changed, which may come from JSON."""
+    if architecture not in PRESETS:
+        raise ValueError(f"{architecture!r} is no architecture; there are {', '.join(PRESETS)}")
+    if preset not in PRESETS[architecture]:
+        raise ValueError(f"{preset!r} is no preset; there are {', '.join(PRESETS[architecture])}")
+    config: Any = PRESETS[architecture][preset]
+    given: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in (changes or {}).items()
+    }
+    if isinstance(given.get("widths"), int):
+        given["widths"] = (given["widths"],)
+    try:
+        return replace(config, **given)
+    except TypeError:
+        known = ", ".join(f"{field.name}={getattr(config, field.name)}" for field in fields(config))
+        raise ValueError(f"{architecture} cannot take {given}; its configuration is like {known}") from None
+
+
+def outline(architecture: str, config: Config) -> Network:
+    """The network without its memory, to count or to load into."""
+    try:
+        with torch.device("meta"):
+            return _network(architecture, config)
+    except (TypeError, RuntimeError):
+        raise ValueError(f"{architecture} cannot be built from {asdict(config)}") from None
+
+
+def build(architecture: str, config: Config, grid: tuple[int, int] | None = None) -> Network:
+    """A network with random weights. `grid` is for those that take one size only."""
+    if isinstance(config, PredictorConfig) and fixes_grid(architecture, config):
+        config = replace(config, grid=config.grid or grid)
+    if (size := count(outline(architecture, config))) > MOST_PARAMETERS:
+        raise ValueError(
+            f"this {architecture} would have {size:,} parameters, and the limit is {MOST_PARAMETERS:,}: "
+            "make it narrower, or its grid smaller if it has one"
+        )
+    return _network(architecture, config)
+
+
+def count(network: Network) -> int:
+    return sum(weight.numel() for weight in network.parameters())
+
+
+def _network(architecture: str, config: Config) -> Network:
+    return Guided(config) if isinstance(config, GuidedConfig) else Predictor(architecture, config)

@@ -1,0 +1,32 @@
+"""Echoes that are not weather: hills, towers and wind farms."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raincast.scans import Field
+
+FEWEST_HOURS = 6  # a storm can stand still for less
+MOST_SCANS = 200
+ECHO_DBZ = 5
+OFTEN, SELDOM = 0.8, 0.3  # shares of the scans with an echo: in the pixel, and typically around it
+TILE = 32  # pixels; "around" is this tile and the eight that touch it
+
+
+def find_clutter(times: Sequence[int], scan: Callable[[int], Field]) -> NDArray[np.bool_]:
+    """The pixels that nearly always echo where the area around them seldom does. scan(index) is dBZ."""
+    echoes, seen = np.zeros((2, *scan(0).shape), np.uint8)
+    if len({time // 3600 for time in times}) <= FEWEST_HOURS:
+        return echoes > 0
+    sample = np.linspace(0, len(times) - 1, min(len(times), MOST_SCANS)).astype(int)
+    for dbz in map(scan, sample):
+        echoes += dbz >= ECHO_DBZ
+        seen += ~np.isnan(dbz)
+    known = seen > len(sample) / 2
+    share = echoes / np.maximum(seen, 1, dtype=np.float32)
+    clutter = known & (share >= OFTEN)
+    for top, left in TILE * np.unique(np.argwhere(clutter) // TILE, axis=0):
+        around = np.s_[max(top - TILE, 0) : top + 2 * TILE, max(left - TILE, 0) : left + 2 * TILE]
+        clutter[top : top + TILE, left : left + TILE] &= np.median(share[around][known[around]]) < SELDOM
+    return clutter

@@ -1,0 +1,90 @@
+"""A batch's loss, for each kind of network. It comes in parts, each to be backpropagated as it comes."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raincast.motion import flow as optical
+from raincast.motion.fields import places
+from raincast.networks import scene as scenes
+from raincast.networks.guided import Guided
+from raincast.networks.predictor import Predictor
+from raincast.networks.predrnn import PredRNNV2
+from raincast.networks.rollout import State, rollout
+from raincast.networks.scene import CELL, DBZ_UNIT, TOP_DBZ
+from raincast.training.crops import Batch
+from raincast.training.losses import decoupling_loss, exceedance_loss, pixel_loss
+from raincast.training.recipes import Recipe
+from raincast.training.sampling import sampling_mask
+
+PATCH_WEIGHT = 0.02
+
+
+class Part(NamedTuple):
+    error: Tensor  # of the forecast
+    helping: Tensor | float  # the weighted terms that only shape the memories
+
+
+def _mixed(batch: Batch, recipe: Recipe) -> torch.autocast:
+    return torch.autocast(batch.past.device.type, torch.bfloat16, enabled=recipe.bfloat16)
+
+
+def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float) -> Iterator[Part]:
+    count, leads = batch.truth.shape[:2]
+    cells = scenes.summarise(batch.past, CELL)
+    scene = scenes.build(cells, batch.ages, optical.estimate(cells.mean, cells.seen, batch.ages), leads)
+    shown = sampling_mask(recipe.sampling, progress, batch.ages[0] + 1, leads, count).to(batch.past.device)
+    with _mixed(batch, recipe):
+        memory = network.remember(scene, batch.scale, leads, shown, recipe.truncate)
+        laws = network(scene, memory, slice(None))
+        # A third of the steps gives as good a gradient for a third of the work.
+        increments = [pair for step in memory.steps for pair in step.increments][::3]
+        decoupling = decoupling_loss(network.core.adapter, increments)
+
+    fine = scenes.fine_fields(batch.past[:, -1:], scene.now)
+    scored = places(torch.zeros_like(fine[0]))[:, batch.offset[0] :: CELL, batch.offset[1] :: CELL]
+    law = laws.at(scored, fine)
+    error = exceedance_loss(law, batch.truth, scenes.detection_floor(batch.past[:, -1:]))
+    if recipe.loss != "exceedance":  # on top, because nothing else would teach it the chances
+        wanted = batch.truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
+        error = error + pixel_loss(recipe.loss, law.level(0) * (DBZ_UNIT / TOP_DBZ), wanted, batch.truth)
+    later = [step for step in memory.patches if step]
+    predicted = torch.stack([memory.steps[step - 1].prediction for step in later]).float()  # type: ignore[misc]
+    patches = F.mse_loss(predicted, torch.stack([memory.patches[step] for step in later]).float())
+    yield Part(error, PATCH_WEIGHT * patches + recipe.decoupling * decoupling)
+
+
+def predictor_parts(network: Predictor, batch: Batch, recipe: Recipe, progress: float) -> Iterator[Part]:
+    """One part per chunk of `recipe.truncate` steps, so that memory follows the chunk's length."""
+    (count, leads), stack = batch.truth.shape[:2], network.stack
+    ages = [age for age in batch.ages if age < network.config.inputs]
+    inputs, steps = ages[0] + 1, ages[0] + leads
+    numbers = [ages[0] - age for age in ages] + list(range(inputs, steps + 1))
+    scans = dict(
+        zip(numbers, torch.cat([batch.past[:, -len(ages) :], batch.truth], 1).unbind(1), strict=True)
+    )
+    wanted = {number: network.frame(scan) for number, scan in scans.items()}
+    frames = {number: frame for number, frame in wanted.items() if stack.feeds_back or number < inputs}
+    shown = sampling_mask(recipe.sampling, progress, inputs, leads, count).to(batch.past.device)
+    shown[inputs:] &= ~batch.truth[:, :-1].isnan().all((2, 3)).T  # past the end of a run
+    scored = len(scans) - 1 if stack.feeds_back else leads
+
+    ahead = enumerate(rollout(stack, State(), frames, range(steps), shown=shown, truncate=recipe.truncate), 1)
+    for _ in range(0, steps, recipe.truncate or steps):
+        with _mixed(batch, recipe):
+            chunk = dict(islice(ahead, recipe.truncate))
+            helping: Tensor | float = 0
+            if recipe.decoupling and isinstance(stack, PredRNNV2):
+                increments = [pair for step in chunk.values() for pair in step.increments]
+                helping = recipe.decoupling * decoupling_loss(stack.adapter, increments) * len(chunk) / steps
+        errors = [
+            pixel_loss(recipe.loss, step.prediction.float(), wanted[number], network.patches(scans[number]))
+            for number, step in chunk.items()
+            if step.prediction is not None and number in scans
+        ]
+        if errors:
+            yield Part(torch.stack(errors).sum() / scored, helping)

@@ -1,0 +1,151 @@
+"""A whole run: hold days out, train, keep the best weights, survive a kill, and report."""
+
+import json
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from raincast.forecasting import Nowcaster
+from raincast.networks import weights
+from raincast.networks.architectures import Network, count
+from raincast.training import checkpoint, days
+from raincast.training.archive import Run
+from raincast.training.checkpoint import Checkpoint
+from raincast.training.loop import Loop, Losses, require_rain
+from raincast.training.recipes import Recipe
+from raincast.training.team import Team
+from raincast.training.validation import Validation, verdict
+
+HOLDOUT = 0.15
+REPORTS, FEWEST_STEPS_APART = 10, 50
+CASES, FINAL_CASES = 40, 160
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.02  # the least time apart, and the most of the run spent on them
+
+
+class Session:
+    """`start` is the file that the network came from. `source` tells this archive from others, as JSON."""
+
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        output: Path,
+        team: Team,
+        *,
+        holdout: float = HOLDOUT,
+        start: Path | None = None,
+        source: object = None,
+    ) -> None:
+        self._network, self._recipe, self._output, self._team = network, recipe, output, team
+        self._holdout, self._start, self._path = holdout, start, checkpoint.path_for(output)
+        self._console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
+        self.say = self._console.print
+        self._before = self._nowcaster(deepcopy(network).to(team.device)) if start else None
+        plan = asdict(recipe) | {
+            "architecture": network.architecture,
+            "config": asdict(network.config),
+            "init": start and start.resolve(),
+            "holdout": holdout,
+            "archive": source,
+        }
+        del plan["bfloat16"]  # a run may move to another kind of processor
+        self._plan = json.loads(json.dumps(plan, default=str))
+        resumed = team.rank == 0 and self._path.exists() and not (start and start.samefile(self._path))
+        self._found = team.gather(Checkpoint.read(self._path, self._plan) if resumed else None)[0]
+
+    def run(self, runs: Sequence[Run]) -> None:
+        require_rain(runs)
+        state = self._found or Checkpoint(self._plan, days.choose_days(runs, self._holdout))
+        split = days.split(runs, state.days)
+        self._describe(runs, split)
+        loop = Loop(self._network, split.training, self._recipe, self._team)
+        if self._found:
+            state.restore(loop)
+            self.say(f"Resuming {self._path} after {loop.step} updates")
+        cases = Validation(split.held_out, CASES, self._network.grid, self._team) if split.held_out else None
+        self._train(loop, state, cases)
+        if best := state.tensors.get("best"):
+            self._network.load_state_dict(best)
+        self._finish(split, state.best_step or loop.step, loop.step)
+
+    def _train(self, loop: Loop, state: Checkpoint, cases: Validation | None) -> None:
+        best = -1.0
+        if cases and state.best_step:  # scored afresh, because the archive may have grown
+            (earlier := deepcopy(self._network)).load_state_dict(state.tensors["best"])
+            best = cases.skill(self._nowcaster(earlier)).csi
+        recent: list[Losses] = []
+        stage, due = int(loop.progress * REPORTS), time.monotonic() + CHECKPOINT_SECONDS
+        with Progress(console=self._console) as bar:
+            size = f"{count(self._network):,} parameters"
+            title = f"Training {self._network.architecture} ({size}) on {self._team.device}"
+            task = bar.add_task(title, total=1)
+            for losses in loop:
+                recent.append(losses)
+                bar.update(task, completed=loop.progress)
+                passed, stage = stage, int(loop.progress * REPORTS)
+                if stage == REPORTS or (stage > passed and loop.step >= stage * FEWEST_STEPS_APART):
+                    error, helping = np.mean(recent, 0)
+                    line = f"update {loop.step}: loss {error:.4f}" + f" + {helping:.4f} helping" * bool(
+                        helping
+                    )
+                    recent.clear()
+                    if cases:
+                        csi = cases.skill(self._nowcaster(self._network)).csi
+                        line += f", validation CSI {csi:.3f}" + " (best)" * (csi >= best)
+                        if csi >= best:
+                            best, state.best_step = csi, loop.step
+                            state.tensors["best"] = deepcopy(self._network.state_dict())
+                    self.say(line)
+                if self._team.rank == 0 and ((now := time.monotonic()) > due or stage == REPORTS):
+                    state.write(self._path, loop)
+                    due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
+
+    def _finish(self, split: days.Split, kept: int, steps: int) -> None:
+        outcome, worse = "", False
+        if split.held_out:
+            cases = Validation(split.held_out, FINAL_CASES, self._network.grid, self._team)
+            new = cases.skill(self._nowcaster(self._network))
+            others = (
+                f"{name} {cases.skill(Nowcaster.load(name, self._team.device)).csi:.3f}"
+                for name in ("extrapolation", "persistence")
+            )
+            self.say(f"Mean CSI of {len(cases)} held-out forecasts: {new.csi:.3f}; {', '.join(others)}")
+            if self._before:
+                old = cases.skill(self._before)
+                outcome, worse = verdict(new, old), new.csi < old.csi
+        elif self._before:
+            outcome = "With no held-out day, the new weights cannot be compared with the starting ones."
+        if self._team.rank == 0:
+            if worse and self._start and self._output.exists() and self._output.samefile(self._start):
+                self.say(f"Left {self._output} as it was, because it scored higher")
+            else:
+                weights.save(self._network, self._output, steps=kept)
+                self.say(
+                    f"Wrote {self._output} after {steps} updates" + f", as of update {kept}" * (kept < steps)
+                )
+            self._path.unlink(missing_ok=True)
+        if outcome:
+            self.say(outcome)
+
+    def _describe(self, runs: Sequence[Run], split: days.Split) -> None:
+        total, training, held_out = (sum(map(len, part)) for part in (runs, split.training, split.held_out))
+        if not held_out:
+            reason = ": that takes two rainy days, with different storms" if self._holdout else ""
+            self.say(f"Training on all {training} scans, with no validation{reason}")
+            return
+        dates = [f"{datetime.fromtimestamp(day * days.DAY, UTC):%F}" for day in split.days]
+        plural = "s" * (len(dates) > 1)
+        self.say(
+            f"Training on {training} scans. Held out {held_out} on {len(dates)} day{plural}, "
+            f"and left {total - training - held_out} between the two. The day{plural}: {', '.join(dates)}"
+        )
+
+    def _nowcaster(self, network: Network) -> Nowcaster:
+        return Nowcaster(network.eval(), network.architecture, self._team.device)

@@ -1,0 +1,66 @@
+"""From the files that `raincast train` is given to the runs that it learns from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from raincast.training.archive import Archive, Run
+from raincast.training.loop import require_rain
+from raincast.training.team import Team
+from raincast_service.cli import cache, feeds, reading
+from raincast_service.errors import TooLarge, UnreadableFile, UnsupportedFormat
+from raincast_service.ingest import ReadSettings
+
+_OURS = (".safetensors", ".scans")  # weights and caches may lie among the scans
+
+
+@dataclass
+class Source:
+    files: list[Path]
+    how: ReadSettings
+    time: str | None
+    step_seconds: float | None
+    skip_damaged: bool
+
+    @property
+    def name(self) -> object:
+        """The same while the folders grow."""
+        return [[path.resolve() for path in self.files], self.how.model_dump(), self.time, self.step_seconds]
+
+    def runs(self, folder: Path, team: Team) -> list[Run]:
+        """Decodes into the cache `folder`, and says what was kept and dropped."""
+        console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
+        paths = [path for path in reading.expand(self.files) if path.suffix not in _OURS]
+        folder.mkdir(parents=True, exist_ok=True)
+        files = list(self._read(paths, folder, console)) if team.local_rank == 0 else None
+        team.gather(None)  # a host's other processes find the cache filled
+        files = files or list(self._read(paths, folder, console))
+
+        archive, found = Archive(), feeds.gather(files)
+        for feed in found:
+            archive.add(
+                [scan.time for scan in feed], [scan.kept for scan in feed], feed[0].feed.grid.pixel_km
+            )
+        archive.dropped["as copies"] = sum(len(scans) for _, scans in files) - sum(map(len, found))
+        dropped = ", ".join(f"{count} {reason}" for reason, count in archive.dropped.items() if count)
+        console.print(
+            f"Kept {sum(map(len, archive.runs))} scans in {len(archive.runs)} runs; "
+            f"dropped {dropped or 'none'}; masked {archive.clutter_pixels} pixels of fixed clutter"
+        )
+        require_rain(archive.runs)
+        return archive.runs
+
+    def _read(
+        self, paths: list[Path], folder: Path, console: Console
+    ) -> Iterator[tuple[Path, list[feeds.Entry[cache.Cached]]]]:
+        for position, path in enumerate(track(paths, "Reading", console=console, transient=True)):
+            time = reading.file_time(path, position, self.time, self.step_seconds)
+            try:
+                yield path, cache.read(folder, path, self.how, time)
+            except (UnreadableFile, UnsupportedFormat, TooLarge) as error:
+                if not self.skip_damaged:
+                    raise type(error)(f"{error} (or pass over such files with --skip-damaged)") from None
+                console.print(f"Skipped {error}")
