@@ -13,8 +13,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 
-from raincast import Nowcaster
+from raincast import Forecast, Nowcaster
 from raincast.devices import choose_device, trains_in_bfloat16
+from raincast.forecasting.history import History
 from raincast.networks import architectures, weights
 from raincast.scans import HISTORY, Field
 from raincast.training.archive import Archive, Run, pack
@@ -26,17 +27,23 @@ from raincast.verification import Truth, mean_csi
 from raincast_service.cli import bouncing
 from raincast_service.cli.archive import Source
 from raincast_service.ingest import ReadSettings
+from raincast_service.runtime.memory import keep_freed_memory
 
 Case = tuple[Field, float, float]  # dBZ before and after the issue time, minutes per step, km per pixel
 
 GRIDS = {"digits": (64, 64), "radar": (128, 128)}
-METHODS = [*architectures.PRESETS, "extrapolation", "persistence"]
+METHODS = [*architectures.PRESETS, "extrapolation", "persistence", "blank"]
 
 
 def digits(count: int, seed: int, mnist: Path | None) -> list[Field]:
     rng = np.random.default_rng(seed)
     glyphs = bouncing.read_mnist(mnist)[seed::2] if mnist else bouncing.draw_glyphs(1000, rng)
     return [bouncing.sequence(rng.choice(glyphs, 2), HISTORY + 30, rng) for _ in range(count)]
+
+
+def blank(history: History, steps: int) -> Forecast:
+    """What a squared error favours when nothing has been learned."""
+    return Forecast(history, torch.zeros(steps, *history.shape))
 
 
 def train(name: str, data: str, runs: list[Run], minutes: float, path: Path, team: Team) -> None:
@@ -73,6 +80,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--mnist", type=Path)
     options = parser.parse_args()
+    keep_freed_memory()  # as `raincast train` does
     team = Team(choose_device())
 
     def radar(folder: Path) -> list[Run]:
@@ -99,7 +107,8 @@ def main() -> None:
                     train(name, data, training[data], options.minutes, model, team)
                 size = f"{architectures.count(weights.load(model)[0]) / 1e6:.2f}M"
                 updates = f"{int(weights.read(model)[0]['steps']):,}"
-            mse, csi, ms = score(Nowcaster.load(model), tests[data])
+            nowcaster = Nowcaster(blank, name, team.device) if name == "blank" else Nowcaster.load(model)
+            mse, csi, ms = score(nowcaster, tests[data])
             if data == "digits":
                 mse *= bouncing.SIDE**2  # the papers sum over a frame
                 rows[name] += [updates, f"{mse[:10].mean():.1f}", f"{mse.mean():.1f}"]

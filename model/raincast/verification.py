@@ -48,9 +48,12 @@ class Counts(NamedTuple):
 
 
 def mean_csi(counts: NDArray[np.int64]) -> float | None:
-    """The headline score of (..., 4) counts: the mean of every CSI that is defined."""
-    defined = [csi for row in counts.reshape(-1, 4) if (csi := Counts(*row).csi) is not None]
-    return ratio(sum(defined), len(defined))
+    """The headline score of (..., 4) counts: the mean CSI of the tables in which rain fell.
+
+    Those depend on the truth alone, so every method's mean has the same terms.
+    """
+    fell = counts[counts[..., :2].any(-1)]
+    return ratio((fell[:, 0] / fell[:, :3].sum(1)).sum(), len(fell))
 
 
 def ratio(part: float, whole: float) -> float | None:

@@ -1,6 +1,5 @@
 """The usable scans of one forecast, on the model's device, with their motion."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from raincast.motion import flow as optical
-from raincast.motion.fields import places, resize, sample
 from raincast.networks.scene import CELL, PATCH, Cells, summarise
-from raincast.scans import NO_ECHO, Field, TooFewScans, missing_scans
+from raincast.scans import Field, TooFewScans, missing_scans
 
 
 class History:
@@ -45,12 +43,3 @@ class History:
     def crop(self, field: Tensor) -> Tensor:
         """Without the padding."""
         return field[..., : self.shape[0], : self.shape[1]]
-
-    def extrapolate(self, steps: int) -> Iterator[Tensor]:
-        """The newest scan as (y, x) dBZ after 1, 2, ... steps along the flow; NaN where it was unobserved."""
-        echo = self.newest.clamp(min=0)
-        known = torch.cat([echo.nan_to_num(0), (~echo.isnan()).float()], 1)
-        for shift in optical.upstream(self.flow, steps)[0, 1 : steps + 1]:
-            origin = places(resize(shift[None] * self.cell, known.shape[2:]))
-            total, seen = self.crop(sample(known, origin, "zeros"))[0]
-            yield F.threshold(total / F.threshold(seen, 0.5, torch.nan), 0.01, NO_ECHO)

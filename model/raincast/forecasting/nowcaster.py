@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from raincast.devices import choose_device, prefers_bfloat16
+from raincast.forecasting.drift import Drift
 from raincast.forecasting.forecast import Forecast
 from raincast.forecasting.history import History
 from raincast.forecasting.odds import ProbabilisticForecast
@@ -28,7 +29,7 @@ def _persistence(history: History, steps: int) -> Forecast:
 
 
 def _extrapolation(history: History, steps: int) -> Forecast:
-    return Forecast(history, torch.stack(list(history.extrapolate(steps))))
+    return Forecast(history, torch.stack(list(Drift.of(history).after(range(1, steps + 1)))))
 
 
 BASELINES: dict[str, Method] = {"persistence": _persistence, "extrapolation": _extrapolation}

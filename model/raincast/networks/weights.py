@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as to_bytes
 from torch import Tensor
 
+from raincast.files import replacing
 from raincast.networks.architectures import PRESETS, Network, configure, outline
 from raincast.networks.guided import Guided
 
@@ -42,16 +43,9 @@ def save(
     if not all(value.isfinite().all() for value in tensors.values()):
         raise ValueError(f"training has diverged, so {path} was left as it was")
     about = {"raincast_format": FORMAT, "architecture": network.architecture, "config": _config(network)}
-    about |= {**(notes or {})} if steps is None else {**(notes or {}), "steps": str(steps)}
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        with partial.open("wb") as file:
-            file.write(to_bytes({name: value.cpu().contiguous() for name, value in tensors.items()}, about))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    about |= dict(notes or {}) | ({} if steps is None else {"steps": str(steps)})
+    with replacing(path) as part:
+        part.write_bytes(to_bytes({name: value.cpu().contiguous() for name, value in tensors.items()}, about))
 
 
 def read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
@@ -79,6 +73,7 @@ def load(path: Path) -> tuple[Network, str]:
     try:
         # Nothing is allocated until the configuration has matched the tensors.
         network = outline(architecture, configure(architecture, changes=json.loads(about["config"])))
+        # Copies, because the tensors map the file, and it may be overwritten while the network is in use.
         network.load_state_dict({name: value.float().clone() for name, value in tensors.items()}, assign=True)
         trained = int(about.get("steps", 1)) > 0
     except (AttributeError, KeyError, ValueError, RuntimeError):

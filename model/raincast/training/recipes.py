@@ -37,7 +37,7 @@ def recipe_for(
     encoder_forecaster = architecture in ("convlstm", "fc-lstm")
     recipe = Recipe()
     if architecture != "guided":
-        recipe = Recipe(side=96, loss="weighted", sampling="scheduled", decoupling=0)
+        recipe = Recipe(side=96, rate=0.01, loss="weighted", sampling="scheduled", decoupling=0)
     if architecture == "predrnn-v2":
         recipe = replace(
             recipe, sampling="reverse-exponential", decoupling=0.1 if preset == "paper" else 0.01
@@ -45,7 +45,7 @@ def recipe_for(
     if encoder_forecaster:
         recipe = replace(recipe, sampling="none")
     if architecture == "fc-lstm":  # Muon's cost grows with the cube of a matrix's side
-        recipe = replace(recipe, optimiser="adam")
+        recipe = replace(recipe, optimiser="adam", rate=0.003)
     if preset == "paper" and architecture != "guided":
         rate = {"predrnn": 3e-4, "memory-flow": 3e-4, "predrnn-v2": 1e-4}.get(architecture, 1e-3)
         recipe = replace(recipe, batch=8, side=128, optimiser="adam", rate=rate, loss="mse", augment="none")

@@ -4,7 +4,6 @@ REGION/scans/2024-06-01/20240601T120000Z.nc
 REGION/forecasts/2024-06-01/20240601T120000Z-ID.forecast.nc
 """
 
-import os
 import re
 import shutil
 import time as clock
@@ -15,13 +14,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from raincast.files import replacing
 from raincast_service.archive import FORECAST_SUFFIX
 from raincast_service.errors import RaincastError
 from raincast_service.ingest import ReadSettings, read_scans
 from raincast_service.ingest.archived import ARCHIVE_FORMAT, FORMAT_MARK
 from raincast_service.products import export, netcdf
 from raincast_service.store.cadence import SAME_SCAN
-from raincast_service.store.records import Issue, token
+from raincast_service.store.records import Issue
 from raincast_service.store.region import Region
 from raincast_service.store.scorecards import DAY
 from raincast_service.store.settings import REGION_NAME
@@ -83,8 +83,6 @@ class Folder:
 
     @contextmanager
     def _writing(self, path: Path) -> Iterator[Path]:
-        """A hidden file, which takes the name `path` once it is whole and on disk."""
-        part = path.with_name(f".{token()}.part")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if (free := shutil.disk_usage(path.parent).free) < self.reserve_bytes:
@@ -92,12 +90,7 @@ class Folder:
                     f"the disk of {self.root} has {free / 1e9:.1f} GB free, and "
                     f"RAINCAST_ARCHIVE_RESERVE_GB keeps {self.reserve_bytes / 1e9:g}"
                 )
-            yield part
-            with part.open("rb+") as file:
-                os.fsync(file)
-            part.replace(path)
+            with replacing(path) as part:
+                yield part
         except (OSError, RuntimeError) as error:  # netCDF reports a full disk as the second
             raise NotArchived(f"cannot write {path}: {error}") from None
-        finally:
-            with suppress(OSError):
-                part.unlink()

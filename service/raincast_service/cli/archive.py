@@ -11,10 +11,7 @@ from raincast.training.archive import Archive, Run
 from raincast.training.loop import require_rain
 from raincast.training.team import Team
 from raincast_service.cli import cache, feeds, reading
-from raincast_service.errors import TooLarge, UnreadableFile, UnsupportedFormat
 from raincast_service.ingest import ReadSettings
-
-_OURS = (".safetensors", ".scans")  # weights and caches may lie among the scans
 
 
 @dataclass
@@ -33,7 +30,7 @@ class Source:
     def runs(self, folder: Path, team: Team) -> list[Run]:
         """Decodes into the cache `folder`, and says what was kept and dropped."""
         console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
-        paths = [path for path in reading.expand(self.files) if path.suffix not in _OURS]
+        paths = reading.expand(self.files)
         folder.mkdir(parents=True, exist_ok=True)
         files = list(self._read(paths, folder, console)) if team.local_rank == 0 else None
         team.gather(None)  # a host's other processes find the cache filled
@@ -56,11 +53,8 @@ class Source:
     def _read(
         self, paths: list[Path], folder: Path, console: Console
     ) -> Iterator[tuple[Path, list[feeds.Entry[cache.Cached]]]]:
-        for position, path in enumerate(track(paths, "Reading", console=console, transient=True)):
+        shown = track(paths, "Reading", console=console, transient=True, disable=not console.is_terminal)
+        for position, path in enumerate(shown):
             time = reading.file_time(path, position, self.time, self.step_seconds)
-            try:
+            with reading.passing_over(console.print if self.skip_damaged else None):
                 yield path, cache.read(folder, path, self.how, time)
-            except (UnreadableFile, UnsupportedFormat, TooLarge) as error:
-                if not self.skip_damaged:
-                    raise type(error)(f"{error} (or pass over such files with --skip-damaged)") from None
-                console.print(f"Skipped {error}")

@@ -1,20 +1,21 @@
 """Decoded scans on disk, so that an archive may be larger than memory and is decoded only once."""
 
 import hashlib
-import uuid
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
+from raincast.files import replacing
 from raincast.training.archive import Bytes, pack
 from raincast_service.cli import feeds, reading
 from raincast_service.ingest import ReadSettings
 from raincast_service.store.region import Feed
 
 FORMAT = 1  # part of every name, so that entries of another format are passed over
+_LISTING = TypeAdapter(list[tuple[int, Feed, int]])  # each scan's time, feed and digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,35 +32,20 @@ class Cached:
         return np.fromfile(self.path, np.uint8, (end - first) * width, offset=start).reshape(-1, width)
 
 
-class Contents(BaseModel):
-    """Written after the pixels, so that a file with contents is whole."""
-
-    pixels: str
-    scans: list[tuple[int, Feed, int]]
-
-
 def read(folder: Path, path: Path, how: ReadSettings, time: datetime | None) -> list[feeds.Entry[Cached]]:
     """The scans of a file, from the cache unless the file or the way to read it has changed."""
     stat = path.stat()
     identity = repr((FORMAT, path.resolve(), stat.st_size, stat.st_mtime_ns, how.model_dump_json(), time))
     index = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
-    if not index.exists():
-        # A name of its own: hosts that share the folder may decode one file at the same time.
-        pixels, scans = folder / f"{uuid.uuid4().hex}.scans", []
-        try:
-            with pixels.open("wb") as file:
-                for scan in reading.read_file(path, how, time):
-                    file.write((packed := pack(scan.dbz)).tobytes())
-                    scans.append((round(scan.time.timestamp()), Feed.of(scan), feeds.digest(packed)))
-        except BaseException:
-            pixels.unlink(missing_ok=True)
-            raise
-        partial = pixels.with_suffix(".part")
-        partial.write_text(Contents(pixels=pixels.name, scans=scans).model_dump_json())
-        partial.replace(index)
-    contents = Contents.model_validate_json(index.read_bytes())
-    kept = str(folder / contents.pixels)
+    if not ((pixels := index.with_suffix(".scans")).exists() and index.exists()):
+        scans = []
+        with replacing(index) as listing, replacing(pixels) as part, part.open("wb") as file:
+            for scan in reading.read_file(path, how, time):
+                file.write((packed := pack(scan.dbz)).tobytes())
+                scans.append((round(scan.time.timestamp()), Feed.of(scan), feeds.digest(packed)))
+            listing.write_bytes(_LISTING.dump_json(scans))
+    kept = str(pixels)
     return [
         feeds.Entry(stamp, feed, digest, Cached(kept, number, feed.grid.shape))
-        for number, (stamp, feed, digest) in enumerate(contents.scans)
+        for number, (stamp, feed, digest) in enumerate(_LISTING.validate_json(index.read_bytes()))
     ]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raincast.files import replacing
 from raincast_service.cli import reading
-from raincast_service.errors import RaincastError, TooLarge, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import RaincastError
 
 if TYPE_CHECKING:
     from raincast_service.cli.feeds import Entry
@@ -73,8 +74,7 @@ def evaluate(
     _check_output(output, ".html")
     _check_output(json := json or output.with_suffix(".json"), ".json")
     region = reading.parse_settings(RegionSettings, settings)
-    # An earlier report may lie among the scans.
-    paths = [path for path in reading.expand(files) if path.suffix != ".html"]
+    paths = reading.expand(files)
     keep_freed_memory()
     methods = load_methods(models or ["shipped"], device)
 
@@ -98,7 +98,9 @@ def evaluate(
         outcome = Outcome(
             list(map(str, files)), region, methods, replays, ledger, pick_examples(judges), left_out
         )
-    _write({json: data.as_json(outcome), output: page.as_html(outcome)})
+    with replacing(json) as figures, replacing(output) as report:
+        figures.write_text(data.as_json(outcome), "utf-8", "replace")
+        report.write_text(page.as_html(outcome), "utf-8", "replace")
     terminal.show(outcome)
     typer.echo(f"Wrote {output} and {json}")
 
@@ -116,18 +118,13 @@ def _spool(
     feeds: dict[object, Feed] = {}  # shared, since a grid's description is larger than the rest of an entry
     for position, path in enumerate(paths):
         entries = []
-        try:
+        with reading.passing_over(None if skipped is None else skipped.append):
             for scan in read(position, path):
                 feed, kept = (
                     feeds.setdefault((scan.grid, scan.quantity), Feed.of(scan)),
                     spool.put(path, scan),
                 )
                 entries.append(Entry(kept.frame.time, feed, digest(scan.dbz), kept))
-        except (UnreadableFile, UnsupportedFormat, TooLarge) as error:
-            if skipped is None:
-                raise type(error)(f"{error} (--skip-damaged goes on without it)") from None
-            skipped.append(f"Left out {error}.")
-        else:
             yield path, entries
 
 
@@ -141,16 +138,3 @@ def _check_output(path: Path, suffix: str) -> None:
         raise RaincastError(
             f"cannot write {path}: give a {suffix} file in a folder that exists and is writable"
         )
-
-
-def _write(texts: dict[Path, str]) -> None:
-    """No file is replaced until all are written."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in texts}
-    try:
-        for path, draft in drafts.items():
-            draft.write_text(texts[path], "utf-8", "replace")
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)

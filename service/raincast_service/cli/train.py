@@ -65,8 +65,10 @@ def train(
     from raincast.training.session import Session
     from raincast_service.cli.archive import Source
     from raincast_service.ingest import ReadSettings
+    from raincast_service.runtime.memory import keep_freed_memory
 
     _check(output)
+    keep_freed_memory()
     source = Source(files, reading.parse_settings(ReadSettings, settings), time, step_seconds, skip_damaged)
     folder = cache or output.with_name(f".{output.name}.cache")
     with _one_line(), team.join(choose_device(device)) as crew:

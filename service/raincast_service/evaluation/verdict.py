@@ -19,12 +19,8 @@ def plural(count: int, noun: str) -> str:
 
 
 def headlines(counts: NDArray[np.int64]) -> list[float | None]:
-    """Each method's mean CSI, from (method, ..., 4) counts.
-
-    It is over the leads and thresholds at which rain fell, so that every method has the same terms.
-    """
-    fell = counts[0, ..., :2].any(-1)
-    return [mean_csi(own[fell]) for own in counts]
+    """Each method's mean CSI, from (method, ..., 4) counts."""
+    return [mean_csi(own) for own in counts]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a worker's allocator treats the memory that each job frees."""
+"""How the allocator treats the memory that each job, or each training update, frees."""
 
 import ctypes
 import platform

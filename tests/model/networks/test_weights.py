@@ -24,6 +24,14 @@ def test_the_shipped_weights_keep_the_name_that_stored_scores_know():
     assert Nowcaster.load("shipped").name == "guided-c017eddf"
 
 
+def test_a_loaded_network_outlives_its_file(tmp_path):
+    (path := tmp_path / "own.safetensors").write_bytes(weights.shipped().read_bytes())
+    network = weights.load(path)[0]
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    torch.testing.assert_close(network.state_dict(), load_file(weights.shipped()))
+
+
 def test_diverged_weights_never_replace_good_ones(tmp_path):
     network, path = Guided(GuidedConfig()), tmp_path / "own.safetensors"
     weights.save(network, path, steps=1)

@@ -65,7 +65,7 @@ def test_a_mixed_archive_is_split_by_day_and_fine_tuning_ends_with_a_verdict(arc
     (archive / "20240604_0000.png").write_bytes(b"\x89PNG\r\n\x1a\n and no more")
     options = "--steps", 2, "--init", "shipped", "--skip-damaged"
     done = run("train", archive, *READING, *options, "-o", archive / "own.safetensors")
-    assert re.search(r"Skipped \S+20240604_0000.png: .*damaged", done.stdout), done.stderr
+    assert re.search(r"Left out \S+20240604_0000.png: .*damaged", done.stdout), done.stderr
     assert "Kept 60 scans in 3 runs; dropped 3 in runs of under 14, 5 as copies" in done.stdout
     assert "Training on 40 scans. Held out 20 on 1 day" in done.stdout
     assert re.search(r"better: mean CSI 0\.[1-9]\d+ for the new", done.stdout.splitlines()[-1])
