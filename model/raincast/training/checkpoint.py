@@ -25,6 +25,7 @@ class Checkpoint:
     step: int = 0
     minutes: float = 0
     best_step: int = 0
+    reported_step: int = 0
     tensors: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # of "network", "optimiser", "best"
 
     @classmethod

@@ -54,7 +54,8 @@ def recipe_for(
         if architecture == "predrnn++":
             recipe = replace(recipe, loss="l1+l2")
     if fine_tuning:
-        recipe = replace(recipe, rate=recipe.rate * FINE_TUNING, sampling="none")
+        augment: Augment = "gaps" if recipe.augment == "full" else "none"  # it is this radar that it is for
+        recipe = replace(recipe, rate=recipe.rate * FINE_TUNING, sampling="none", augment=augment)
     recipe = replace(recipe, **{name: value for name, value in chosen.items() if value is not None})
 
     if recipe.loss == "exceedance" and architecture != "guided":

@@ -24,7 +24,7 @@ from raincast.training.team import Team
 from raincast.training.validation import Validation, verdict
 
 HOLDOUT = 0.15
-REPORTS, FEWEST_STEPS_APART = 10, 50
+REPORTS, FEWEST_STEPS_APART = 10, 100
 CASES, FINAL_CASES = 40, 160
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.02  # the least time apart, and the most of the run spent on them
 
@@ -90,12 +90,14 @@ class Session:
                 recent.append(losses)
                 bar.update(task, completed=loop.progress)
                 passed, stage = stage, int(loop.progress * REPORTS)
-                if stage == REPORTS or (stage > passed and loop.step >= stage * FEWEST_STEPS_APART):
+                if stage == REPORTS or (
+                    stage > passed and loop.step >= state.reported_step + FEWEST_STEPS_APART
+                ):
                     error, helping = np.mean(recent, 0)
                     line = f"update {loop.step}: loss {error:.4f}" + f" + {helping:.4f} helping" * bool(
                         helping
                     )
-                    recent.clear()
+                    recent, state.reported_step = [], loop.step
                     if cases:
                         csi = cases.skill(self._nowcaster(self._network)).csi
                         line += f", validation CSI {csi:.3f}" + " (best)" * (csi >= best)
