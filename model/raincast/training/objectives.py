@@ -12,10 +12,12 @@ from raincast.motion import flow as optical
 from raincast.motion.fields import places
 from raincast.networks import scene as scenes
 from raincast.networks.guided import Guided
+from raincast.networks.law import Law
 from raincast.networks.predictor import Predictor
 from raincast.networks.predrnn import PredRNNV2
 from raincast.networks.rollout import State, rollout
 from raincast.networks.scene import CELL, DBZ_UNIT, TOP_DBZ
+from raincast.odds import Echoes, Odds
 from raincast.training.crops import Batch
 from raincast.training.losses import decoupling_loss, exceedance_loss, pixel_loss
 from raincast.training.recipes import Recipe
@@ -47,11 +49,12 @@ def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float)
 
     fine = scenes.fine_fields(batch.past[:, -1:], scene.now)
     scored = places(torch.zeros_like(fine[0]))[:, batch.offset[0] :: CELL, batch.offset[1] :: CELL]
-    law = laws.at(scored, fine)
+    law: Law = laws.at(scored, fine)
     error = exceedance_loss(law, batch.truth, scenes.detection_floor(batch.past[:, -1:]))
     if recipe.loss != "exceedance":  # on top, because nothing else would teach it the chances
         wanted = batch.truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
-        error = error + pixel_loss(recipe.loss, law.level(0) * (DBZ_UNIT / TOP_DBZ), wanted, batch.truth)
+        median = Odds(*law, Echoes(DBZ_UNIT, 0, TOP_DBZ)).quantile_dbz(0.5).clamp(min=0) / TOP_DBZ
+        error = error + pixel_loss(recipe.loss, median, wanted, batch.truth)
     later = [step for step in memory.patches if step]
     predicted = torch.stack([memory.steps[step - 1].prediction for step in later]).float()  # type: ignore[misc]
     patches = F.mse_loss(predicted, torch.stack([memory.patches[step] for step in later]).float())

@@ -61,6 +61,19 @@ def test_every_architecture_trains_on_feeds_with_gaps_in_mixed_precision(runs, n
     assert np.isfinite(list(loop)).all()
 
 
+@pytest.mark.parametrize("name", ["guided", "convlstm"])
+def test_each_loss_teaches_something_else(runs, name):
+    losses, learned = (
+        ["mse", "l1+l2", "weighted", "exceedance" if name == "guided" else "cross-entropy"],
+        set(),
+    )
+    for loss in losses:
+        loop = loop_of(name, runs, steps=2, loss=loss)
+        assert np.isfinite(list(loop)).all()
+        learned.add(sum(weight.double().sum().item() for weight in loop.network.parameters()))
+    assert len(learned) == 4
+
+
 def test_a_seed_reproduces_a_run(runs):
     first, again, other = (list(loop_of("guided", runs, steps=3, seed=seed)) for seed in (0, 0, 1))
     assert first == again != other
