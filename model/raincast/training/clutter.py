@@ -10,12 +10,13 @@ from raincast.scans import Field
 FEWEST_HOURS = 6  # a storm can stand still for less
 MOST_SCANS = 200
 ECHO_DBZ = 5
-OFTEN, SELDOM = 0.8, 0.3  # shares of the scans with an echo: in the pixel, and typically around it
+OFTEN, LESS_OFTEN = 0.8, 0.6  # shares of the scans with an echo: in the pixel, and around it
+QUIET = 0.85  # of the pixels around, which must echo less often
 TILE = 32  # pixels; "around" is this tile and the eight that touch it
 
 
 def find_clutter(times: Sequence[int], scan: Callable[[int], Field]) -> NDArray[np.bool_]:
-    """The pixels that nearly always echo where the area around them seldom does. scan(index) is dBZ."""
+    """The pixels that nearly always echo where the area around them does not. scan(index) is dBZ."""
     echoes, seen = np.zeros((2, *scan(0).shape), np.uint8)
     if len({time // 3600 for time in times}) <= FEWEST_HOURS:
         return echoes > 0
@@ -28,5 +29,7 @@ def find_clutter(times: Sequence[int], scan: Callable[[int], Field]) -> NDArray[
     clutter = known & (share >= OFTEN)
     for top, left in TILE * np.unique(np.argwhere(clutter) // TILE, axis=0):
         around = np.s_[max(top - TILE, 0) : top + 2 * TILE, max(left - TILE, 0) : left + 2 * TILE]
-        clutter[top : top + TILE, left : left + TILE] &= np.median(share[around][known[around]]) < SELDOM
+        # Rain that stays is wide, or fades outwards. Clutter is small and ends sharply.
+        alone = np.mean(share[around][known[around]] < LESS_OFTEN) >= QUIET
+        clutter[top : top + TILE, left : left + TILE] &= alone
     return clutter

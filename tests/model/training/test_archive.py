@@ -60,6 +60,8 @@ def test_a_tower_is_clutter_which_is_shown_but_never_forecast(cluttered):
 def test_rain_that_stays_is_not_clutter(cluttered):
     assert archive_of(range(0, 3 * HOUR, 300), cluttered[:36]).clutter_pixels == 0
     assert archive_of(range(0, 12 * HOUR, 300), np.maximum(cluttered, 20)).clutter_pixels == 0
+    windward = np.where(np.arange(128) < 40, 30, np.full_like(cluttered, -32))
+    assert archive_of(range(0, 12 * HOUR, 300), windward).clutter_pixels == 0
 
 
 def test_crops_prefer_the_rainy_hours_and_places(showers):
