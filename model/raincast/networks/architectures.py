@@ -60,8 +60,7 @@ def build(architecture: str, config: Config, grid: tuple[int, int] | None = None
         config = replace(config, grid=config.grid or grid)
     if (size := count(outline(architecture, config))) > MOST_PARAMETERS:
         raise ValueError(
-            f"this {architecture} would have {size:,} parameters, and the limit is {MOST_PARAMETERS:,}: "
-            "make it narrower, or its grid smaller if it has one"
+            f"this {architecture} would have {size:,} parameters; the limit is {MOST_PARAMETERS:,}"
         )
     return _network(architecture, config)
 

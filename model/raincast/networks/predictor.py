@@ -15,6 +15,8 @@ from raincast.networks.rollout import MOST_LAYERS, Norm, Recurrent, from_patches
 from raincast.networks.scene import FLOOR_DBZ, TOP_DBZ
 from raincast.scans import HISTORY, NO_ECHO
 
+FLAT_SIDE = 128  # FC-LSTM has weights for every pixel, so larger scans are averaged down to about this
+
 
 @dataclass(frozen=True)
 class PredictorConfig:
@@ -54,8 +56,11 @@ class Predictor(nn.Module):
         self.architecture, self.config, self.grid = architecture, config, config.grid
         if fixes_grid(architecture, config) and not config.grid:
             raise ValueError(f"this {architecture} takes one grid size, and was given none")
-        self.patch = config.grid if config.grid and architecture == "fc-lstm" else (config.patch,) * 2
-        self.stack = self._stack(math.prod(self.patch))
+        self._shrink, self._patch = 1, (config.patch, config.patch)
+        if config.grid and architecture == "fc-lstm":  # the whole frame is one patch
+            shrink = self._shrink = math.ceil(math.sqrt(math.prod(config.grid)) / FLAT_SIDE)
+            self._patch = math.ceil(config.grid[0] / shrink), math.ceil(config.grid[1] / shrink)
+        self.stack = self._stack(math.prod(self._patch))
 
     def _stack(self, channels: int) -> Recurrent:
         name, config, widths = self.architecture, self.config, self.config.widths
@@ -83,24 +88,29 @@ class Predictor(nn.Module):
             ours, theirs = ("x".join(map(str, grid)) for grid in (self.grid, shape))
             raise ValueError(f"this {self.architecture} takes only scans of {ours} pixels, not {theirs}")
 
-    def patches(self, dbz: Tensor) -> Tensor:
-        """(..., y, x) scans as patches, padded to the south and east with unobserved pixels."""
-        rows, cols = (-side % size for side, size in zip(dbz.shape[-2:], self.patch, strict=True))
-        return to_patches(F.pad(dbz, (0, cols, 0, rows), value=torch.nan), *self.patch)
-
-    def brightness(self, dbz: Tensor) -> Tensor:
-        """0 to 1. These networks have no sign for an unobserved pixel, so that is 0 as well."""
-        low, high = self.config.dbz_range
-        return ((dbz - low) / (high - low)).clamp_(0, 1).where(dbz >= FLOOR_DBZ, 0)
-
     def frame(self, dbz: Tensor) -> Tensor:
-        """What the stack reads of (n, y, x) scans."""
-        frame = self.patches(self.brightness(dbz)).nan_to_num_(0)
+        """What the stack reads of (n, y, x) scans: 0 to 1. It has no sign for unobserved, so that is 0."""
+        dbz, (low, high) = self._padded(dbz), self.config.dbz_range
+        brightness = ((dbz - low) / (high - low)).clamp_(0, 1).where(dbz >= FLOOR_DBZ, 0)
+        frame = to_patches(F.avg_pool2d(brightness, self._shrink), *self._patch)
         return frame.to(next(self.parameters()).dtype, memory_format=torch.channels_last)
+
+    def peaks(self, dbz: Tensor) -> Tensor:
+        """The highest dBZ behind each value of `frame`, or NaN if any pixel there is unobserved."""
+        return to_patches(F.max_pool2d(self._padded(dbz), self._shrink), *self._patch)
 
     def scan(self, prediction: Tensor) -> Tensor:
         """The (n, y, x) dBZ that the stack means, still padded."""
         low, high = self.config.dbz_range
-        brightness = from_patches(prediction, *self.patch).float().clamp(0, 1)
+        brightness = from_patches(prediction, *self._patch).float().clamp(0, 1)
+        if self._shrink > 1:
+            brightness = F.interpolate(brightness[None], scale_factor=self._shrink, mode="bilinear")[0]
         dbz = low + (high - low) * brightness
         return dbz.masked_fill_((dbz < FLOOR_DBZ) | (brightness == 0), NO_ECHO)
+
+    def _padded(self, dbz: Tensor) -> Tensor:
+        """To whole patches, with unobserved pixels to the south and east."""
+        rows, cols = (
+            -side % (size * self._shrink) for side, size in zip(dbz.shape[1:], self._patch, strict=True)
+        )
+        return F.pad(dbz, (0, cols, 0, rows), value=torch.nan)

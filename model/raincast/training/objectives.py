@@ -85,7 +85,7 @@ def predictor_parts(network: Predictor, batch: Batch, recipe: Recipe, progress: 
                 increments = [pair for step in chunk.values() for pair in step.increments]
                 helping = recipe.decoupling * decoupling_loss(stack.adapter, increments) * len(chunk) / steps
         errors = [
-            pixel_loss(recipe.loss, step.prediction.float(), wanted[number], network.patches(scans[number]))
+            pixel_loss(recipe.loss, step.prediction.float(), wanted[number], network.peaks(scans[number]))
             for number, step in chunk.items()
             if step.prediction is not None and number in scans
         ]

@@ -105,7 +105,7 @@ class Session:
                             best, state.best_step = csi, loop.step
                             state.tensors["best"] = deepcopy(self._network.state_dict())
                     self.say(line)
-                if self._team.rank == 0 and ((now := time.monotonic()) > due or stage == REPORTS):
+                if self._team.rank == 0 and ((now := time.monotonic()) > due or (cases and stage == REPORTS)):
                     state.write(self._path, loop)
                     due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
 

@@ -192,6 +192,14 @@ def test_any_grid_is_forecast_and_what_is_unobserved_stays_unknown(name, tmp_pat
         assert (forecast.accumulation()[:, :-4] >= 0).all()
 
 
+def test_fc_lstm_averages_a_large_grid_down_and_draws_it_in_its_place():
+    network = build("fc-lstm", configure("fc-lstm", changes={"widths": [2]}), (301, 500))
+    (dbz := torch.zeros(1, 301, 500))[0, 100:200, 40:80] = 35
+    assert network.frame(dbz).shape == (1, 76 * 125, 1, 1)
+    drawn = network.scan(network.frame(dbz))[0]
+    assert ((drawn[:301, :500] >= 17.5) != (dbz[0] > 0)).sum() <= 4  # the corners are rounded
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_a_gpu_agrees_with_the_cpu(name, tmp_path, showers):
@@ -210,7 +218,7 @@ def test_a_gpu_agrees_with_the_cpu(name, tmp_path, showers):
         ("predrnn", {"depth": 4}, "its configuration is like widths="),
         ("predrnn", {"widths": [8.5]}, "whole numbers"),
         ("convlstm", {"norm": "group"}, "no normalisation"),
-        ("fc-lstm", {"grid": [2000, 2000]}, "the limit is 500,000,000"),
+        ("fc-lstm", {"grid": [128, 128], "widths": [8192]}, "the limit is 500,000,000"),
         ("guided", {"width": "wide"}, "its configuration is like cell_width="),
     ],
 )
