@@ -46,7 +46,7 @@ class Session:
         self._network, self._recipe, self._output, self._team = network, recipe, output, team
         self._holdout, self._start, self._path = holdout, start, checkpoint.path_for(output)
         self._console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
-        self.say = self._console.print
+        self._say, self._best_csi = self._console.print, 0.0
         self._before = self._nowcaster(deepcopy(network).to(team.device)) if start else None
         plan = asdict(recipe) | {
             "architecture": network.architecture,
@@ -66,48 +66,55 @@ class Session:
         split = days.split(runs, state.days)
         self._describe(runs, split)
         loop = Loop(self._network, split.training, self._recipe, self._team)
-        if self._found:
-            state.restore(loop)
-            self.say(f"Resuming {self._path} after {loop.step} updates")
         cases = Validation(split.held_out, CASES, self._network.grid, self._team) if split.held_out else None
+        if self._found:
+            self._resume(loop, state, cases)
         self._train(loop, state, cases)
-        if best := state.tensors.get("best"):
-            self._network.load_state_dict(best)
+        if state.best_step:
+            self._network.load_state_dict(state.tensors["best"])
         self._finish(split, state.best_step or loop.step, loop.step)
 
+    def _resume(self, loop: Loop, state: Checkpoint, cases: Validation | None) -> None:
+        self._say(f"Resuming {self._path} after {state.step} updates")
+        if cases and state.best_step:  # scored afresh, because the archive may have changed
+            self._network.load_state_dict(state.tensors["best"])
+            self._best_csi = cases.skill(self._nowcaster(self._network)).csi
+        else:
+            state.best_step = 0
+        state.restore(loop)
+
     def _train(self, loop: Loop, state: Checkpoint, cases: Validation | None) -> None:
-        best = -1.0
-        if cases and state.best_step:  # scored afresh, because the archive may have grown
-            (earlier := deepcopy(self._network)).load_state_dict(state.tensors["best"])
-            best = cases.skill(self._nowcaster(earlier)).csi
         recent: list[Losses] = []
         stage, due = int(loop.progress * REPORTS), time.monotonic() + CHECKPOINT_SECONDS
+        title = f"Training {self._network.architecture} ({count(self._network):,} parameters)"
         with Progress(console=self._console) as bar:
-            size = f"{count(self._network):,} parameters"
-            title = f"Training {self._network.architecture} ({size}) on {self._team.device}"
-            task = bar.add_task(title, total=1)
+            task = bar.add_task(f"{title} on {self._team.device}", total=1)
             for losses in loop:
                 recent.append(losses)
                 bar.update(task, completed=loop.progress)
-                passed, stage = stage, int(loop.progress * REPORTS)
-                if stage == REPORTS or (
-                    stage > passed and loop.step >= state.reported_step + FEWEST_STEPS_APART
-                ):
-                    error, helping = np.mean(recent, 0)
-                    line = f"update {loop.step}: loss {error:.4f}" + f" + {helping:.4f} helping" * bool(
-                        helping
-                    )
-                    recent, state.reported_step = [], loop.step
-                    if cases:
-                        csi = cases.skill(self._nowcaster(self._network)).csi
-                        line += f", validation CSI {csi:.3f}" + " (best)" * (csi >= best)
-                        if csi >= best:
-                            best, state.best_step = csi, loop.step
-                            state.tensors["best"] = deepcopy(self._network.state_dict())
-                    self.say(line)
-                if self._team.rank == 0 and ((now := time.monotonic()) > due or (cases and stage == REPORTS)):
+                passed, stage, last = stage, int(loop.progress * REPORTS), loop.progress == 1
+                if last or (stage > passed and loop.step >= state.reported_step + FEWEST_STEPS_APART):
+                    state.reported_step = loop.step
+                    self._review(Losses(*np.mean(recent, 0)), state, cases)
+                    recent.clear()
+                # The last one guards the closing comparison, which can take minutes.
+                if self._team.rank == 0 and ((now := time.monotonic()) > due or (last and cases)):
                     state.write(self._path, loop)
                     due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
+
+    def _review(self, losses: Losses, state: Checkpoint, cases: Validation | None) -> None:
+        """Report on the weights as they are, and keep them if they are the best yet."""
+        line = f"update {state.reported_step}: loss {losses.error:.4f}"
+        if losses.helping:
+            line += f" + {losses.helping:.4f} helping"
+        if cases:
+            csi = cases.skill(self._nowcaster(self._network)).csi
+            line += f", validation CSI {csi:.3f}"
+            if csi >= self._best_csi:
+                line += " (best)"
+                self._best_csi, state.best_step = csi, state.reported_step
+                state.tensors["best"] = deepcopy(self._network.state_dict())
+        self._say(line)
 
     def _finish(self, split: days.Split, kept: int, steps: int) -> None:
         outcome, worse = "", False
@@ -118,7 +125,7 @@ class Session:
                 f"{name} {cases.skill(Nowcaster.load(name, self._team.device)).csi:.3f}"
                 for name in ("extrapolation", "persistence")
             )
-            self.say(f"Mean CSI of {len(cases)} held-out forecasts: {new.csi:.3f}; {', '.join(others)}")
+            self._say(f"Mean CSI of {len(cases)} held-out forecasts: {new.csi:.3f}; {', '.join(others)}")
             if self._before:
                 old = cases.skill(self._before)
                 outcome, worse = verdict(new, old), new.csi < old.csi
@@ -126,25 +133,25 @@ class Session:
             outcome = "With no held-out day, the new weights cannot be compared with the starting ones."
         if self._team.rank == 0:
             if worse and self._start and self._output.exists() and self._output.samefile(self._start):
-                self.say(f"Left {self._output} as it was, because it scored higher")
+                self._say(f"Left {self._output} as it was, because it scored higher")
             else:
                 weights.save(self._network, self._output, steps=kept)
-                self.say(
+                self._say(
                     f"Wrote {self._output} after {steps} updates" + f", as of update {kept}" * (kept < steps)
                 )
             self._path.unlink(missing_ok=True)
         if outcome:
-            self.say(outcome)
+            self._say(outcome)
 
     def _describe(self, runs: Sequence[Run], split: days.Split) -> None:
         total, training, held_out = (sum(map(len, part)) for part in (runs, split.training, split.held_out))
         if not held_out:
             reason = ": that takes two rainy days, with different storms" if self._holdout else ""
-            self.say(f"Training on all {training} scans, with no validation{reason}")
+            self._say(f"Training on all {training} scans, with no validation{reason}")
             return
         dates = [f"{datetime.fromtimestamp(day * days.DAY, UTC):%F}" for day in split.days]
         plural = "s" * (len(dates) > 1)
-        self.say(
+        self._say(
             f"Training on {training} scans. Held out {held_out} on {len(dates)} day{plural}, "
             f"and left {total - training - held_out} between the two. The day{plural}: {', '.join(dates)}"
         )

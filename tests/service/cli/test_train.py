@@ -74,7 +74,7 @@ def test_a_mixed_archive_is_split_by_day_and_fine_tuning_ends_with_a_verdict(arc
 def test_a_killed_run_resumes_to_the_same_weights(archive, tmp_path):
     shower(archive, 2)
     output, saved = tmp_path / "own.safetensors", tmp_path / "own.checkpoint.safetensors"
-    arguments = ["train", archive, *READING, *TINY, "--steps", 120, "-o"]
+    arguments = ["train", archive, *READING, *TINY, "--steps", 150, "-o"]
     # The same command, with a checkpoint after every few updates.
     eager = (
         "import raincast.training.session as s, raincast_service.cli as c; s.CHECKPOINT_SECONDS = 0; c.main()"
