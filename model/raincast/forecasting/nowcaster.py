@@ -73,11 +73,14 @@ class Nowcaster:
         stream.extend(dbz)
         return stream.forecast(leads)
 
-    def stream(self, *, step_minutes: float, pixel_km: float) -> "Stream":
-        """For a feed whose scans come one at a time."""
+    def stream(self, *, step_minutes: float, pixel_km: float, carry: bool = False) -> "Stream":
+        """For a feed whose scans come one at a time. Its forecasts equal those of `forecast`.
+
+        With `carry`, a recurrent network keeps its state past the window that it was trained on.
+        """
         if not (0 < step_minutes < math.inf and 0 < pixel_km < math.inf):
             raise ValueError(f"step_minutes and pixel_km must be above 0, not {step_minutes} and {pixel_km}")
-        model = Reader(self._model) if isinstance(self._model, Predictor) else self._model
+        model = Reader(self._model, carry=carry) if isinstance(self._model, Predictor) else self._model
         return Stream(
             model,
             partial(History, step_minutes=float(step_minutes), pixel_km=float(pixel_km), device=self.device),
@@ -86,7 +89,7 @@ class Nowcaster:
 
 
 class Stream:
-    """One feed's last scans, and what a recurrent network remembers of all of them."""
+    """One feed's last scans, and what a recurrent network remembers of them."""
 
     def __init__(self, model: Reader | Method, history: Callable[[Field], History], most_leads: int) -> None:
         self._model, self._history, self._most_leads = model, history, most_leads

@@ -17,8 +17,10 @@ from raincast.scans import Field, missing_scans
 class Reader:
     """What a network remembers of the scans before the newest usable one, which it holds unread."""
 
-    def __init__(self, network: Predictor) -> None:
-        self._network, self._state = network, State()
+    def __init__(self, network: Predictor, *, carry: bool) -> None:
+        """With `carry` it remembers more scans than it was trained to read."""
+        self._network, self._carry, self._state = network, carry, State()
+        self._oldest = 0  # the first scan that went into the state
         self._held: dict[int, Tensor] = {}
 
     def read(self, scans: Field, first: int = 0) -> None:
@@ -26,10 +28,10 @@ class Reader:
         network = self._network
         network.check(scans.shape[1:])
         numbers = (first + np.flatnonzero(~missing_scans(scans))).tolist()
-        if min(self._held, default=first) < first:  # a long outage
-            self._state, self._held = State(), {}
-        if not self._held:
-            numbers = [number for number in numbers if number > numbers[-1] - network.config.inputs]
+        numbers = [number for number in numbers if number > numbers[-1] - network.config.inputs]
+        outage = min(self._held, default=-1) < first
+        if outage or (not self._carry and self._oldest not in numbers):
+            self._state, self._held, self._oldest = State(), {}, min(numbers, default=first)
         device = next(network.parameters()).device
         for number in numbers:
             if number > (last := min(self._held, default=-1)):

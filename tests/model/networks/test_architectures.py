@@ -144,8 +144,8 @@ def lively(name, folder, device="cpu", **changes):
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_one_scan_at_a_time_gives_the_forecast_of_the_whole_window(name, tmp_path, showers):
     nowcaster, _ = lively(name, tmp_path)
-    scans = showers((37, 50), [(15, 10), (25, 25)], (0.3, 1))
-    scans[[0, 4, 8]], scans[6] = np.nan, -32  # missing, and a failed product
+    scans = showers((37, 50), [(15, 10), (25, 25)], (0.3, 1), times=18)
+    scans[[0, 4, 8, 12, 13]], scans[6] = np.nan, -32  # missing, and a failed product
     stream, buffer = nowcaster.stream(**SCALE), np.empty_like(scans[0])
     for count, buffer[:] in enumerate(scans, 1):
         stream.add(buffer)
@@ -153,13 +153,13 @@ def test_one_scan_at_a_time_gives_the_forecast_of_the_whole_window(name, tmp_pat
             whole = nowcaster.forecast(scans[:count], **SCALE).dbz
             np.testing.assert_array_equal(stream.forecast().dbz, whole)
     assert whole.shape == (10, 37, 50)
-    assert not np.array_equal(whole, nowcaster.forecast(scans[5:], **SCALE).dbz)
+    assert not np.array_equal(whole, nowcaster.forecast(scans[10:], **SCALE).dbz)
 
 
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_a_stream_carries_its_state_past_ten_scans_and_drops_it_in_an_outage(name, tmp_path, showers):
     nowcaster, network = lively(name, tmp_path)
-    scans, stream = showers((37, 50), [(15, 10)], (0, 0.5), times=14), nowcaster.stream(**SCALE)
+    scans, stream = showers((37, 50), [(15, 10)], (0, 0.5), times=14), nowcaster.stream(**SCALE, carry=True)
     for scan in scans:
         stream.add(scan)
     frames = {number: network.frame(torch.tensor(scan[None])) for number, scan in enumerate(scans)}
