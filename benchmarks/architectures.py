@@ -49,8 +49,10 @@ def blank(history: History, steps: int) -> Forecast:
 def train(name: str, data: str, runs: list[Run], minutes: float, path: Path, team: Team) -> None:
     torch.manual_seed(0)
     network = architectures.build(name, architectures.configure(name), GRIDS[data])
-    # Digits are neither rain to be weighted nor seen by other radars.
-    chosen = {"augment": "none", "loss": None if name == "guided" else "mse"} if data == "digits" else {}
+    chosen = {}
+    if data == "digits":  # neither rain to be weighted nor seen by other radars
+        # `guided` is told the lead, so it has to meet some long ones, which come with the gaps.
+        chosen = {"augment": "gaps"} if name == "guided" else {"augment": "none", "loss": "mse"}
     recipe = recipe_for(name, minutes=minutes, bfloat16=trains_in_bfloat16(team.device), **chosen)
     Session(network, recipe, path, team, holdout=0).run(runs)
 
