@@ -1,16 +1,16 @@
 """From the files that `raincast train` is given to the runs that it learns from."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import track
 
 from raincast.training.archive import Archive, Run
 from raincast.training.loop import require_rain
 from raincast.training.team import Team
 from raincast_service.cli import cache, feeds, reading
+from raincast_service.cli.decoding import Decoding
 from raincast_service.ingest import ReadSettings
 
 
@@ -30,11 +30,13 @@ class Source:
     def runs(self, folder: Path, team: Team) -> list[Run]:
         """Decodes into the cache `folder`, and says what was kept and dropped."""
         console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
-        paths = reading.expand(self.files)
+        skipped = console.print if self.skip_damaged else None
+        decoding = Decoding(reading.expand(self.files), self.how, self.time, self.step_seconds, skipped)
         folder.mkdir(parents=True, exist_ok=True)
-        files = list(self._read(paths, folder, console)) if team.local_rank == 0 else None
+        read = partial(decoding.into, partial(cache.read, folder), console)
+        files = read() if team.local_rank == 0 else None
         team.gather(None)  # a host's other processes find the cache filled
-        files = files or list(self._read(paths, folder, console))
+        files = read() if files is None else files
 
         archive, found = Archive(), feeds.gather(files)
         for feed in found:
@@ -49,12 +51,3 @@ class Source:
         )
         require_rain(archive.runs)
         return archive.runs
-
-    def _read(
-        self, paths: list[Path], folder: Path, console: Console
-    ) -> Iterator[tuple[Path, list[feeds.Entry[cache.Cached]]]]:
-        shown = track(paths, "Reading", console=console, transient=True, disable=not console.is_terminal)
-        for position, path in enumerate(shown):
-            time = reading.file_time(path, position, self.time, self.step_seconds)
-            with reading.passing_over(console.print if self.skip_damaged else None):
-                yield path, cache.read(folder, path, self.how, time)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from raincast_service.archive import FORECAST_SUFFIX
-from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import RaincastError, SettingNeeded, UnreadableFile
 
 # numpy, pydantic and pyproj are imported where they are used, to keep `--help` quick.
 if TYPE_CHECKING:
@@ -166,17 +166,6 @@ def read_file(path: Path, settings: "ReadSettings", time: datetime | None = None
         raise SettingNeeded(f"{path}: {error} (here: --set NAME=VALUE, or --time)") from None
     except RaincastError as error:
         raise type(error)(f"{path}: {error}") from None
-
-
-@contextmanager
-def passing_over(tell: Callable[[str], object] | None) -> Iterator[None]:
-    """A file that cannot be read is named to `tell`. Without one, it ends the command."""
-    try:
-        yield
-    except (UnreadableFile, UnsupportedFormat, TooLarge) as error:
-        if tell is None:
-            raise type(error)(f"{error} (--skip-damaged goes on without it)") from None
-        tell(f"Left out {error}.")
 
 
 def read_files(

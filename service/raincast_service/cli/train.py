@@ -123,8 +123,6 @@ def import_(
     from raincast.networks import architectures, official, weights
 
     _check(output)
-    if output.resolve() == checkpoint.resolve():
-        raise RaincastError(f"{output} is the checkpoint itself: choose another output")
     with _one_line():
         network = official.read(checkpoint, dbz_range, inputs)
         weights.save(network, output, steps=None)
@@ -146,6 +144,13 @@ def _starting(path: Path, arch: str | None, config: list[str] | None) -> "Networ
 def _check(output: Path) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise RaincastError(f"cannot write {output}: give a file name in a folder that exists")
+    if output.exists() and output.suffix != ".safetensors":  # a slip must not replace a scan
+        from raincast.networks import weights
+
+        try:
+            weights.read(output)
+        except ValueError:
+            raise RaincastError(f"{output} exists and holds no weights: choose another output") from None
 
 
 @contextmanager

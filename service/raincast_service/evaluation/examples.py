@@ -50,9 +50,7 @@ def pick_examples(judges: Iterable[Judge]) -> list[Example]:
 def _draw(judge: Judge, case: Case) -> Example:
     replay, zr = judge.replay, judge.replay.basis.zr
     checked = list(case.truths)
-    fell = {
-        lead: judge.spool.get(case.truths[lead]) for lead in (checked[(len(checked) - 1) // 2], checked[-1])
-    }
+    fell = {lead: case.truths[lead].field() for lead in (checked[(len(checked) - 1) // 2], checked[-1])}
     box = _wettest(np.nansum([zr.rain_rate(dbz) for dbz in fell.values()], 0))
 
     def png(dbz: Field) -> bytes:
@@ -62,7 +60,7 @@ def _draw(judge: Judge, case: Case) -> Example:
     for _, forecast in judge.forecasts(case):
         for lead, pictures in leads.items():
             pictures.append(png(forecast.dbz[lead]))
-    start = judge.spool.get(replay.scans[case.time])
+    start = replay.scans[case.time].field()
     rows, cols = start[box].shape
     down, across = replay.grid.spacing_km()
     return Example(

@@ -14,7 +14,6 @@ from raincast_service.errors import RaincastError
 from raincast_service.evaluation.cases import Case, Replay
 from raincast_service.evaluation.measures import WINDOWS_KM
 from raincast_service.evaluation.methods import Method
-from raincast_service.evaluation.spool import Spool
 from raincast_service.store.records import PACKINGS
 
 if TYPE_CHECKING:
@@ -26,8 +25,8 @@ Marks = dict[tuple[str, int], Sums]  # by method and lead number
 
 
 class Judge:
-    def __init__(self, replay: Replay, spool: Spool, methods: Sequence[Method], leads: int) -> None:
-        self.replay, self.spool, self.methods, self._leads = replay, spool, methods, leads
+    def __init__(self, replay: Replay, methods: Sequence[Method], leads: int) -> None:
+        self.replay, self.methods, self._leads = replay, methods, leads
 
     def marks(self) -> Iterator[tuple[Case, Marks]]:
         """A case has no marks at all if any method finds too few usable scans in it."""
@@ -36,7 +35,7 @@ class Judge:
 
         @lru_cache(min(self._leads, PIXELS_HELD // prod(replay.grid.shape)))
         def observe(time: int) -> Observation:
-            dbz, basis = self.spool.get(replay.scans[time]), replay.basis
+            dbz, basis = replay.scans[time].field(), replay.basis
             return Observation(dbz, thresholds_mm_h=basis.thresholds_mm_h, zr=basis.zr, windows=windows)
 
         weather, marks = None, Marks()
@@ -66,7 +65,7 @@ class Judge:
         history = np.full((len(case.inputs), *grid.shape), np.nan, np.float32)
         for slot, scan in zip(history, case.inputs, strict=True):
             if scan:
-                slot[:] = self.spool.get(scan)
+                slot[:] = scan.field()
         for method in self.methods:
             try:
                 yield (

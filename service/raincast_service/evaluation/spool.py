@@ -2,18 +2,20 @@
 
 import os
 import pickle
-from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryFile, gettempdir
 from typing import NamedTuple
 
 import numpy as np
 
 from raincast.scans import Field
+from raincast_service.cli import reading
+from raincast_service.cli.feeds import Entry, digest
 from raincast_service.errors import RaincastError
-from raincast_service.ingest import Scan
+from raincast_service.ingest import ReadSettings
 from raincast_service.store import tiles
 from raincast_service.store.records import Frame
+from raincast_service.store.region import Feed
 
 WET_DBZ = 18  # about 0.5 mm/h
 
@@ -22,31 +24,28 @@ class Spooled(NamedTuple):
     path: Path  # of the file that it came from
     frame: Frame
     wet_share: float  # of the grid
+    spool: str
     offset: int
 
+    def field(self) -> Field:
+        with Path(self.spool).open("rb") as file:
+            file.seek(self.offset)
+            return pickle.load(file).field()
 
-class Spool:
-    def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
 
-    def close(self) -> None:
-        with suppress(OSError):  # on a full disk, the last write fails once more
-            self._file.close()
-
-    def put(self, path: Path, scan: Scan) -> Spooled:
-        frame, packed = Frame.pack(round(scan.time.timestamp()), scan.dbz)
-        shape = scan.grid.shape
-        layer = tiles.Layer(list(packed.values()), tiles.EXACT, shape, tiles.whole(shape))
-        offset = self._file.seek(0, os.SEEK_END)
-        try:
-            pickle.dump(layer, self._file)
-            self._file.flush()
-        except OSError as error:
-            raise RaincastError(
-                f"cannot keep the scans in {gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room"
-            ) from None
-        return Spooled(path, frame, np.count_nonzero(scan.dbz >= WET_DBZ) / scan.dbz.size, offset)
-
-    def get(self, scan: Spooled) -> Field:
-        self._file.seek(scan.offset)
-        return pickle.load(self._file).field()
+def keep(folder: Path, path: Path, how: ReadSettings, time: datetime | None) -> list[Entry[Spooled]]:
+    """The scans of a file, added to this process's spool in a folder that only its owner can write to."""
+    entries, spool = [], folder / str(os.getpid())
+    try:
+        with spool.open("ab") as file:
+            for scan in reading.read_file(path, how, time):
+                frame, packed = Frame.pack(round(scan.time.timestamp()), scan.dbz)
+                wet_share, shape = np.count_nonzero(scan.dbz >= WET_DBZ) / scan.dbz.size, scan.grid.shape
+                kept = Spooled(path, frame, wet_share, file.name, file.tell())
+                pickle.dump(tiles.Layer(list(packed.values()), tiles.EXACT, shape, tiles.whole(shape)), file)
+                entries.append(Entry(frame.time, Feed.of(scan), digest(scan.dbz), kept))
+    except OSError as error:
+        raise RaincastError(
+            f"cannot keep the scans in {folder.parent}: {error.strerror}. Set TMPDIR to a folder with room"
+        ) from None
+    return entries

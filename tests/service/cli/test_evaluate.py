@@ -2,6 +2,7 @@ import json
 import resource
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,10 @@ def write(path, steps, field=shower):
 
 def evaluate(*arguments):
     """What is printed, and the JSON."""
-    done = CliRunner().invoke(app, ["evaluate", *map(str, arguments)], catch_exceptions=False)
+    with ThreadPoolExecutor(1) as thread:  # Playwright may be holding this one's event loop
+        done = thread.submit(
+            CliRunner().invoke, app, ["evaluate", *map(str, arguments)], catch_exceptions=False
+        ).result()
     assert done.exit_code == 0, done.output
     return done.stdout, json.loads(Path("evaluation.json").read_text())
 

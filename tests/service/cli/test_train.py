@@ -12,14 +12,15 @@ import torch
 from harness import environment, run
 from PIL import Image
 
-from raincast import Nowcaster
+from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.networks import weights
 from raincast.networks.architectures import PRESETS, build, configure
 from raincast_service.cli import bouncing, cache
 from raincast_service.cli.reading import parse_settings, read_files
 from raincast_service.cli.train import Architecture
 from raincast_service.errors import UnreadableFile
-from raincast_service.ingest import ReadSettings
+from raincast_service.ingest import Grid, ReadSettings
+from raincast_service.products import netcdf
 
 SETTINGS = ["png.scale=half-dbz", "pixel_km=1"]
 READING = ["--set", SETTINGS[0], "--set", SETTINGS[1], "--time", "%Y%m%d_%H%M", "--crop", "32"]
@@ -152,6 +153,23 @@ def test_a_fault_is_one_clear_line_and_overwrites_nothing(archive, tmp_path, spo
     assert done.returncode == 1 and message in line
     assert output.read_bytes() == b"good"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["good.safetensors", "scans"]
+
+
+def test_a_slip_of_the_output_does_not_replace_a_scan(archive):
+    scan = archive / "20240601_0000.png"
+    before = scan.read_bytes()
+    assert "holds no weights" in run("train", archive, *READING, "--steps", 1, "-o", scan).stderr
+    assert scan.read_bytes() == before
+
+
+def test_a_file_that_hangs_its_library_is_named(tmp_path):
+    scans = [(datetime(2024, 6, 1, tzinfo=UTC), np.zeros((16, 16), np.float32))]
+    netcdf.write_frames(tmp_path / "hangs.nc", scans, grid=Grid.plain((16, 16), 1), zr=MARSHALL_PALMER)
+    data = bytearray((tmp_path / "hangs.nc").read_bytes())
+    data[(start := data.index(b"GCOL") + 16) : start + 16] = bytes(16)  # a heap object of no size
+    (tmp_path / "hangs.nc").write_bytes(data)
+    (line,) = run("train", tmp_path, "-o", tmp_path / "own.safetensors").stderr.splitlines()
+    assert "hangs.nc: the file hung" in line
 
 
 def test_the_cache_follows_the_file_and_its_settings(tmp_path):
