@@ -15,6 +15,7 @@ from raincast.networks import scene as scenes
 from raincast.networks.guided import Guided
 from raincast.networks.law import CellLaws
 from raincast.networks.scene import PATCH, Cells
+from raincast.spans import spans
 
 REACH_KM = 60  # how far from beyond the edge of coverage rain may be carried in
 MARGIN = 4  # patches around the rain's path in which new rain may grow
@@ -58,13 +59,10 @@ def _rainy_patches(history: History, paths: Tensor) -> Tensor:
 
 def _boxes(wanted: NDArray[np.bool_], top: int = 0, left: int = 0) -> Iterator[Box]:
     """Rectangles that cover the True patches, cut apart wherever a whole row or column is False."""
-    spans = [
-        np.flatnonzero(np.diff(wanted.any(axis), prepend=False, append=False)).reshape(-1, 2)
-        for axis in (1, 0)
-    ]
-    for north, south in spans[0].tolist():
-        for west, east in spans[1].tolist():
-            if len(spans[0]) == len(spans[1]) == 1:
+    rows, cols = spans(wanted.any(1)), spans(wanted.any(0))
+    for north, south in rows:
+        for west, east in cols:
+            if len(rows) == len(cols) == 1:
                 yield slice(top + north, top + south), slice(left + west, left + east)
             else:
                 yield from _boxes(wanted[north:south, west:east], top + north, left + west)

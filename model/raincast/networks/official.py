@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raincast.networks.architectures import outline
 from raincast.networks.predictor import Predictor, PredictorConfig
+from raincast.networks.weights import require_finite
 
 
 def read(path: Path, dbz_range: tuple[float, float], inputs: int) -> Predictor:
@@ -42,8 +43,7 @@ def read(path: Path, dbz_range: tuple[float, float], inputs: int) -> Predictor:
         raise ValueError(
             f"{path} is no plain {network.architecture}: {odd[0]} is unknown, absent or misshapen"
         )
-    if not all(value.isfinite().all() for value in tensors.values()):
-        raise ValueError(f"the weights in {path} are damaged: some are not finite")
+    require_finite(tensors, path)
     network.stack.load_state_dict({name: value.float() for name, value in tensors.items()}, assign=True)
     return network
 

@@ -40,7 +40,7 @@ def save(
 ) -> None:
     """Replace `path` whole or not at all. `steps` is how many updates the network has had, if known."""
     tensors = network.state_dict() | {EXTRA + name: value for name, value in (extra or {}).items()}
-    if not all(value.isfinite().all() for value in tensors.values()):
+    if not _finite(tensors):
         raise ValueError(f"training has diverged, so {path} was left as it was")
     about = {"raincast_format": FORMAT, "architecture": network.architecture, "config": _config(network)}
     about |= dict(notes or {}) | ({} if steps is None else {"steps": str(steps)})
@@ -80,11 +80,19 @@ def load(path: Path) -> tuple[Network, str]:
         raise ValueError(f"the weights in {path} do not fit the network that the file describes") from None
     if not trained:
         raise ValueError(f"the weights in {path} have never been trained")
-    if not all(value.isfinite().all() for value in tensors.values()):
-        raise ValueError(f"the weights in {path} are damaged: some are not finite")
+    require_finite(tensors, path)
     # The guided network's configuration shows in its tensors; a scale of dBZ does not.
     unseen = None if isinstance(network, Guided) else {"config": _config(network)}
     return network, f"{architecture}-{hashlib.sha256(to_bytes(tensors, unseen)).hexdigest()[:8]}"
+
+
+def require_finite(tensors: Mapping[str, Tensor], path: Path) -> None:
+    if not _finite(tensors):
+        raise ValueError(f"the weights in {path} are damaged: some are not finite")
+
+
+def _finite(tensors: Mapping[str, Tensor]) -> bool:
+    return all(value.isfinite().all() for value in tensors.values())
 
 
 def _config(network: Network) -> str:

@@ -56,6 +56,11 @@ class Run:
         return replace(self, scans=self.scans[part], times=self.times[part], rain=self.rain[part])
 
     @property
+    def shape(self) -> tuple[int, int]:
+        rows, cols = self.clutter.shape
+        return rows, cols
+
+    @property
     def step_minutes(self) -> float:
         return float(self.times[-1] - self.times[0]) / (len(self) - 1) / 60
 
@@ -74,7 +79,7 @@ class Run:
 
         So is clutter after `now`: a model sees it, as it will in service, but need not forecast it.
         """
-        top, left = corner.clip(0, np.subtract(self.clutter.shape, shape).clip(0)).astype(int)
+        top, left = corner.clip(0, np.subtract(self.shape, shape).clip(0)).astype(int)
         rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
         clutter = self.clutter[rows, cols]
         window = np.full((len(times), *shape), UNOBSERVED, np.uint8)

@@ -45,7 +45,7 @@ class Crops:
         # Crops are chosen by the rain at the issue time alone: choosing by the future would bias the odds.
         # One long storm teaches less than several short ones.
         self._odds = np.sqrt([run.issue_rain.sum() for run in runs])
-        self._side = min(recipe.side, max(max(run.clutter.shape) for run in runs) + UNIT // 2)
+        self._side = min(recipe.side, max(max(run.shape) for run in runs) + UNIT // 2)
 
     def batch(self, rng: Generator) -> Batch:
         """About as many pixels as the recipe asks for: the sides vary, as users' grids do."""

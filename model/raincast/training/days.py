@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raincast.spans import spans
 from raincast.training.archive import FEWEST_SCANS, Mask, Run
 
 DAY = 86_400
@@ -44,6 +45,6 @@ def split(runs: Sequence[Run], days: list[int]) -> Split:
 
 def _parts(run: Run, wanted: Mask) -> Iterator[Run]:
     """The stretches of wanted scans that are long and wet enough to use."""
-    for first, end in np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2):
+    for first, end in spans(wanted):
         if end - first >= FEWEST_SCANS and run[first:end].issue_rain.any():
             yield run[first:end]

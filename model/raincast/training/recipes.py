@@ -8,6 +8,7 @@ Sampling = Literal["none", "scheduled", "reverse-linear", "reverse-exponential",
 Augment = Literal["none", "gaps", "full"]
 Method = Literal["muon", "adam", "rmsprop"]
 
+HOLDOUT = 0.15  # of the rainy days
 FINE_TUNING = 1 / 6  # of the learning rate
 
 

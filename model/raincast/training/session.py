@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
 from rich.progress import Progress
 
 from raincast.forecasting import Nowcaster
@@ -18,12 +17,11 @@ from raincast.networks.architectures import Network, count
 from raincast.training import checkpoint, days
 from raincast.training.archive import Run
 from raincast.training.checkpoint import Checkpoint
-from raincast.training.loop import Loop, Losses, require_rain
-from raincast.training.recipes import Recipe
+from raincast.training.loop import Loop, Losses
+from raincast.training.recipes import HOLDOUT, Recipe
 from raincast.training.team import Team
 from raincast.training.validation import Validation, verdict
 
-HOLDOUT = 0.15
 REPORTS, FEWEST_STEPS_APART = 10, 100
 CASES, FINAL_CASES = 40, 160
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.02  # the least time apart, and the most of the run spent on them
@@ -45,7 +43,7 @@ class Session:
     ) -> None:
         self._network, self._recipe, self._output, self._team = network, recipe, output, team
         self._holdout, self._start, self._path = holdout, start, checkpoint.path_for(output)
-        self._console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
+        self._console = team.console()
         self._say, self._best_csi = self._console.print, 0.0
         self._before = self._nowcaster(deepcopy(network).to(team.device)) if start else None
         plan = asdict(recipe) | {
@@ -61,7 +59,6 @@ class Session:
         self._found = team.gather(Checkpoint.read(self._path, self._plan) if resumed else None)[0]
 
     def run(self, runs: Sequence[Run]) -> None:
-        require_rain(runs)
         state = self._found or Checkpoint(self._plan, days.choose_days(runs, self._holdout))
         split = days.split(runs, state.days)
         self._describe(runs, split)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
+from rich.console import Console
 from torch import nn
 
 PATIENCE = timedelta(hours=24)  # for another host, which may still be reading its archive
@@ -22,6 +23,10 @@ class Team:
     rank: int = 0  # 0 leads: it alone reports and writes
     size: int = 1
     local_rank: int = 0  # on this host
+
+    def console(self) -> Console:
+        """Prints text as it is, and only in the process that leads."""
+        return Console(quiet=self.rank > 0, markup=False, highlight=False, soft_wrap=True)
 
     def gather(self, value: Value) -> list[Value]:
         """Every process's value, by rank. It also waits for them all."""

@@ -42,7 +42,7 @@ class Validation:
     def windows(self) -> Iterator[tuple[Run, int, Field]]:
         """This process's share of the cases: the run, the issue time in it, and dBZ before and after."""
         for run, now, place in self._cases[self._team.rank :: self._team.size]:
-            rows, cols = self._grid or np.minimum(run.clutter.shape, SIDE).tolist()
+            rows, cols = self._grid or np.minimum(run.shape, SIDE).tolist()
             times = now + np.arange(1 - HISTORY, LEADS + 1)
             yield run, now, DBZ_OF_BYTE[run.window(times, now, place - (rows / 2, cols / 2), (rows, cols))]
 

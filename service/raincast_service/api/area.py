@@ -8,10 +8,11 @@ from fastapi import APIRouter, Body, Request, Response
 from pydantic import BaseModel, Field
 
 from raincast import ZR
-from raincast_service.api.common import BadRequest, Figure, RegionName, Services, replies_with, services, utc
+from raincast_service.api.common import BadRequest, Figure, RegionName, Services, replies_with, services
 from raincast_service.api.series import MEDIA_TYPES, Format, as_csv, timeline
 from raincast_service.api.views import View
 from raincast_service.products.catchment import Catchment, GeoJSON, lay_over, shape_of
+from raincast_service.store.records import utc
 from raincast_service.store.tiles import Address
 
 router = APIRouter(tags=["forecasts"])

@@ -19,7 +19,7 @@ from raincast_service.api.views import Views
 from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
 from raincast_service.settings import Settings
-from raincast_service.store.records import fingerprint
+from raincast_service.store.records import fingerprint, utc
 from raincast_service.store.regions import Store
 from raincast_service.store.settings import REGION_NAME
 
@@ -70,10 +70,6 @@ class Services:
 def services(request: Request) -> Services:
     # Not a FastAPI dependency: resolving one costs more than the rest of a poll.
     return request.app.state.services
-
-
-def utc(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
 
 
 @lru_cache(maxsize=4096)

@@ -18,10 +18,9 @@ from raincast_service.api.common import (
     not_modified,
     services,
     tagged,
-    utc,
 )
 from raincast_service.api.sheets import Links, lead_links
-from raincast_service.store.records import Issue
+from raincast_service.store.records import Issue, utc
 from raincast_service.store.region import NotFound, Region
 from raincast_service.store.settings import Relation
 

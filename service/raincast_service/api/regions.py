@@ -8,9 +8,10 @@ from fastapi import APIRouter, Body, Request, Response
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field
 
-from raincast_service.api.common import RegionName, age, services, tagged, utc
+from raincast_service.api.common import RegionName, age, services, tagged
 from raincast_service.api.forecast import is_stale
 from raincast_service.store.cadence import MAX_STEP
+from raincast_service.store.records import utc
 from raincast_service.store.region import Region
 from raincast_service.store.settings import RegionSettings
 

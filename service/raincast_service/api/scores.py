@@ -10,8 +10,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from raincast.verification import Counts
-from raincast_service.api.common import BadRequest, RegionName, cached, services, utc
-from raincast_service.store.records import fingerprint
+from raincast_service.api.common import BadRequest, RegionName, cached, services
+from raincast_service.store.records import fingerprint, utc
 from raincast_service.store.region import Region
 from raincast_service.store.scorecards import DAY, DAYS_KEPT, Method, Scorecard, Tally
 

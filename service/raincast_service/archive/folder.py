@@ -10,7 +10,7 @@ import time as clock
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +21,7 @@ from raincast_service.ingest import ReadSettings, read_scans
 from raincast_service.ingest.archived import ARCHIVE_FORMAT, FORMAT_MARK
 from raincast_service.products import export, netcdf
 from raincast_service.store.cadence import SAME_SCAN
-from raincast_service.store.records import Issue
+from raincast_service.store.records import Issue, utc
 from raincast_service.store.region import Region
 from raincast_service.store.scorecards import DAY
 from raincast_service.store.settings import REGION_NAME
@@ -78,7 +78,7 @@ class Folder:
     def _path(self, region: str, kind: Kind, time: int, ending: str) -> Path:
         if not re.fullmatch(REGION_NAME, region):
             raise NotArchived(f"{region!r} is no name for a region")
-        moment = datetime.fromtimestamp(time, UTC)
+        moment = utc(time)
         return self.root / region / kind / f"{moment:%F}" / f"{moment:%Y%m%dT%H%M%SZ}{ending}"
 
     @contextmanager

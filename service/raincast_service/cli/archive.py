@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-
 from raincast.training.archive import Archive, Run
 from raincast.training.loop import require_rain
 from raincast.training.team import Team
@@ -29,7 +27,7 @@ class Source:
 
     def runs(self, folder: Path, team: Team) -> list[Run]:
         """Decodes into the cache `folder`, and says what was kept and dropped."""
-        console = Console(quiet=team.rank > 0, markup=False, highlight=False, soft_wrap=True)
+        console = team.console()
         skipped = console.print if self.skip_damaged else None
         decoding = Decoding(reading.expand(self.files), self.how, self.time, self.step_seconds, skipped)
         folder.mkdir(parents=True, exist_ok=True)

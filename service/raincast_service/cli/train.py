@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from raincast.training.recipes import Augment, Loss, Method, Sampling, recipe_for
+from raincast.training.recipes import HOLDOUT, Augment, Loss, Method, Sampling, recipe_for
 from raincast_service.cli import reading
 from raincast_service.errors import RaincastError
 
@@ -37,7 +37,9 @@ def train(
     minutes: Annotated[
         float | None, typer.Option(min=0.01, help="Stop after so long; 30 by default.")
     ] = None,
-    holdout: Annotated[float, typer.Option(min=0, max=0.5, help="The share of days to validate on.")] = 0.15,
+    holdout: Annotated[
+        float, typer.Option(min=0, max=0.5, help="The share of days to validate on.")
+    ] = HOLDOUT,
     cache: Annotated[Path | None, typer.Option(help="Keep the decoded scans here, for other runs.")] = None,
     skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Name such files, and go on.")] = False,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
@@ -96,7 +98,7 @@ def train(
         )
         try:
             runs = source.runs(folder, crew)
-            shapes = sorted({(len(run.clutter), len(run.clutter[0])) for run in runs})
+            shapes = sorted({run.shape for run in runs})
             torch.manual_seed(seed)
             network = network or architectures.build(architecture, size, shapes[0])
             if network.grid and shapes != [network.grid]:

@@ -6,7 +6,6 @@ So the parent holds one lead at a time, and Redis may drop the forecast while th
 import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 from typing import Self
@@ -16,7 +15,7 @@ import numpy as np
 from raincast.scans import Field
 from raincast_service.ingest import Grid
 from raincast_service.products import netcdf
-from raincast_service.store.records import Issue, Variable
+from raincast_service.store.records import Issue, Variable, utc
 from raincast_service.store.region import Region
 from raincast_service.store.regions import Store
 from raincast_service.store.tiles import Layer, Window, fields, whole
@@ -49,10 +48,6 @@ async def park_frames(store: Store, folder: Path, region: Region) -> None:
         _park(folder, str(frame.time), [await store.scan(region, frame)])
 
 
-def _utc(seconds: int) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
 def _park(folder: Path, name: str, layers: list[Layer]) -> None:
     (folder / name).write_bytes(pickle.dumps(layers))
 
@@ -67,7 +62,7 @@ def write_forecast(
 ) -> None:
     leads = (
         netcdf.Lead(
-            time=_utc(issue.valid_times[lead]),
+            time=utc(issue.valid_times[lead]),
             dbz=next(_fields(folder, f"dbz-{lead}")),
             probability=_fields(folder, f"probability-{lead}"),
             accumulation=next(_fields(folder, f"accumulation-{lead}"), None),
@@ -78,7 +73,7 @@ def write_forecast(
         path,
         leads,
         grid=grid.cut(*cut.window),
-        issued_at=_utc(issue.time),
+        issued_at=utc(issue.time),
         zr=issue.basis.zr,
         thresholds_mm_h=issue.basis.thresholds_mm_h,
         variables=cut.variables,
@@ -90,7 +85,7 @@ def write_frames(path: Path, folder: Path, region: Region) -> None:
     grid, basis = region.grid, region.basis
     unobserved = np.broadcast_to(np.float32("nan"), grid.shape)
     frames = (
-        (_utc(frame.time), unobserved if frame.missing else next(_fields(folder, str(frame.time))))
+        (utc(frame.time), unobserved if frame.missing else next(_fields(folder, str(frame.time))))
         for frame in region.buffer
     )
     netcdf.write_frames(path, frames, grid=grid, zr=basis.zr, thresholds_mm_h=basis.thresholds_mm_h)

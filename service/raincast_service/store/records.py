@@ -5,6 +5,7 @@ Times are Unix seconds. A new field needs a default, so that records from earlie
 
 import hashlib
 import secrets
+from datetime import UTC, datetime
 from typing import Literal, Self
 
 import numpy as np
@@ -43,6 +44,10 @@ PACKINGS: dict[Variable, tiles.Packing] = {
     "flow": tiles.EXACT,
 }
 NOT_SCORED: tuple[Variable, ...] = ("accumulation", "depths", "low", "high")
+
+
+def utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def token() -> str:
