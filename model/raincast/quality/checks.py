@@ -33,11 +33,11 @@ class Change:
     def __init__(self, before: Summary, after: Summary, minutes: float, block_km: float) -> None:
         self._before, self._after, self._minutes, self._km = before, after, minutes, block_km
         self._seen = ~np.isnan(before.rain + after.rain)
-        self._was, self._now = (np.where(self._seen, scan.rain, 0) for scan in (before, after))
+        self._was, self._now = np.where(self._seen, before.rain, 0), np.where(self._seen, after.rain, 0)
         self._reach = math.ceil(MAX_SPEED_KM_H * minutes / 60 / block_km)  # blocks that rain can travel
         self._limit = MAX_DECAY * max(minutes, 5) / block_km**2  # in dB blocks
         # The least rain that a whole scan is judged by. A small grid holds little, even when it is full.
-        self._min_rain = min(self._limit / 4, 0.3 * max(int(self._seen.sum()), 1))
+        self._min_rain = min(self._limit / 4, 0.3 * max(int(np.count_nonzero(self._seen)), 1))
 
     def reversed(self) -> "Change":
         return Change(self._after, self._before, self._minutes, self._km)
@@ -45,7 +45,7 @@ class Change:
     def emptied(self) -> bool:
         """Whether nearly all of the rain has gone, and too much of it to have ended or left the grid."""
         gone = self._now.sum() <= TRACE * self._was.sum()
-        return bool(gone and (self._was * self._inland()).sum() > self._min_rain)
+        return bool(gone and (self._was * self._inland).sum() > self._min_rain)
 
     def vanished(self, known: Mask | None = None) -> Mask:
         """Where rain has gone without moving elsewhere. `known` is where it had gone in the last scan too."""
@@ -54,17 +54,16 @@ class Change:
             known = None  # the rain is back
         if known is None and (was - now).clip(0).sum() < self._limit:
             return np.zeros_like(self._seen)
-        lost = (was > 1) & (_window_sum(now, 1) < TRACE * _window_sum(was, 1))
-        if known is not None:
-            found = lost & known
-        else:
+        if known is None:
             # The trailing edge of a fast storm is lost too, but there the rain is never far.
             near = max(round(MAX_SPEED_KM_H / 2 * self._minutes / 60 / self._km), 1)
-            far_from_rain = _window_sum(now, near) < TRACE * _window_sum(was, near)
-            loss = _window_sum(was * far_from_rain * self._inland(), storm)
-            net_loss = _window_sum(was - now, storm + self._reach)
-            found = lost & (np.minimum(loss, net_loss) > self._limit)
-        if not found.any():
+            far_from_rain = was * (_window_sum(now - TRACE * was, near) < 0)
+            if far_from_rain.sum() <= self._limit:
+                return np.zeros_like(self._seen)
+            loss = _window_sum(far_from_rain * self._inland, storm)
+            known = np.minimum(loss, _window_sum(was - now, storm + self._reach)) > self._limit
+        lost = (was > 1) & (_window_sum(now, 1) < TRACE * _window_sum(was, 1))
+        if not (found := lost & known).any():
             return found
         # The outage is the echo-free area around that, as far as the lost rain could have gone by now.
         empty = now <= TRACE * np.maximum(_window_sum(was, 1) / 9, 5)
@@ -78,17 +77,20 @@ class Change:
         """Whether the whole scan shows something else: another scale, another place, or a flat fill."""
         was, now = self._was, self._now
         wet, jump = self._jumps
-        if max(was[wet].sum(), now[wet].sum()) > 2 * self._limit and abs(np.median(jump[wet])) > 1:
+        jumped = max(np.count_nonzero(jump > 1), np.count_nonzero(jump < -1)) > np.count_nonzero(wet) / 2
+        if jumped and max(was[wet].sum(), now[wet].sum()) > 2 * self._limit:
             return True
-        if min(was.sum(), now.sum()) > max(self._limit, max(was.sum(), now.sum()) / 2):
-            smooth = _window_sum(np.stack([was, now]) * self._inland(), self._reach)
-            if smooth.min(0).sum() < MIN_OVERLAP * smooth.max(0).sum():
+        less, more = sorted([was.sum(), now.sum()])
+        if less > max(self._limit, more / 2):
+            pair = np.stack([was, now]) * self._inland
+            # Rain that overlaps as it lies needs no smoothing to show it.
+            if not (_overlaps(pair) or _overlaps(_window_sum(pair, self._reach))):
                 return True
         return self.filled()
 
     def filled(self) -> bool:
         """Whether flat or very heavy echo has taken over, also where nothing was observed before."""
-        rain, earlier = np.nan_to_num(self._after.rain), np.nan_to_num(self._before.rain)
+        rain, earlier = _or_zero(self._after.rain), _or_zero(self._before.rain)
         unlike_rain = (rain > 0) & ((self._after.roughness == 0) | (rain > HEAVY_DB))
         if np.count_nonzero(unlike_rain) < MAX_FLOODED * rain.size:
             return False
@@ -103,7 +105,7 @@ class Change:
             blocks = _window_sum(wet, reach)
             shifted = np.abs(_window_sum(jump, reach)) > 1.5 * blocks
             found = _near(shifted & (blocks * self._km**2 > 4 * MAX_SURGE_KM2), reach)
-        burst = np.nan_to_num(self._after.rain) > CLOUDBURST_DB
+        burst = _or_zero(self._after.rain) > CLOUDBURST_DB
         if np.count_nonzero(burst) * self._km**2 > MAX_SURGE_KM2:
             sudden = burst & ~_near(self._before.rain > CLOUDBURST_DB - 5, self._reach)
             sudden &= _window_sum(sudden, reach) * self._km**2 > MAX_SURGE_KM2
@@ -112,12 +114,14 @@ class Change:
 
     def noisy(self) -> Mask:
         """Where the pixels have suddenly stopped resembling their neighbours."""
-        rough = np.nan_to_num(self._after.roughness)
+        rough = _or_zero(self._after.roughness)
         if np.count_nonzero(rough > NOISE_DB) < 0.02 * rough.size:
             return np.zeros_like(self._seen)
         blocks = _window_sum(np.ones_like(rough), 3)
         now = _window_sum(rough, 3) / blocks
-        was = _window_sum(np.nan_to_num(self._before.roughness), 3) / blocks
+        if now.max() <= NOISE_DB:
+            return np.zeros_like(self._seen)
+        was = _window_sum(_or_zero(self._before.roughness), 3) / blocks
         sudden = (now > NOISE_DB) & ~_near(was > 0.6 * NOISE_DB, self._reach) | (now > was + 2.5 * NOISE_DB)
         # Noise is rough in every block, and showers only at their edges.
         sudden &= _window_sum(rough > NOISE_DB / 2, 3) > 0.9 * blocks
@@ -150,9 +154,19 @@ class Change:
         was, now = (scan.rain / np.fmax(scan.wet, 0.7) for scan in (self._before, self._after))
         return wet, np.where(wet, now - was, 0) / (MAX_JUMP_DB * math.sqrt(max(self._minutes / 10, 1)))
 
+    @cached_property
     def _inland(self) -> Floats:
         """A weight that falls from 1 towards the edge of coverage, across which rain can leave unseen."""
         return (_window_sum(self._seen, self._reach) / (2 * self._reach + 1) ** 2) ** 2
+
+
+def _overlaps(pair: Floats) -> bool:
+    return bool(np.minimum(*pair).sum() >= MIN_OVERLAP * np.maximum(*pair).sum())
+
+
+def _or_zero(field: Floats) -> Floats:
+    """0 where a field that is never negative is unobserved. Several times quicker than nan_to_num."""
+    return np.fmax(field, 0)
 
 
 def _near(blocks: Mask, reach: int) -> Mask:

@@ -1,6 +1,7 @@
 """A scan reduced to a few figures per block, which is all that quality control looks at."""
 
 import math
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ Mask = NDArray[np.bool_]
 ECHO_DBZ = 10.0  # weaker echoes come and go with the radar's noise
 SAMPLES = 4  # along each side of a block
 MAX_SAMPLES = 400**2  # in a scan: on larger grids the blocks grow, so that the cost does not
+ACROSS, DOWN = np.array([[3, 5, 11, 17], [7, 13, 19, 29]], np.float32)  # a block's weights in its checksum
 
 
 class Summary(NamedTuple):
@@ -49,25 +51,36 @@ def summarise(dbz: Field, pixel_km: float) -> Summary:
     apart = max(min(round(1 / pixel_km), stride), 1)  # "neighbouring" is 1 km on finer grids
     rows, cols = (math.ceil(side / stride / SAMPLES) * SAMPLES for side in dbz.shape)
 
-    def sample(down: int, across: int) -> Field:
+    def sample(down: int, across: int, extra: int = 0) -> Field:
         found = dbz[down::stride, across::stride]
-        padded = np.full((rows, cols), np.nan, np.float32)
-        np.clip(found, 0, 100, out=padded[: len(found), : found.shape[1]])
+        padded = np.full((rows + extra, cols + extra), np.nan, np.float32)
+        found.clip(0, 100, out=padded[: len(found), : found.shape[1]])
         return padded
 
-    here, south, east = sample(0, 0), sample(apart, 0), sample(0, apart)
-    seen = _block_means(~np.isnan(here))
-    share = np.where(seen > 0.5, seen, np.float32("nan"))
+    if apart == stride:  # the neighbours are samples too
+        padded = sample(0, 0, extra=1)
+        here, south, east = padded[:-1, :-1], padded[1:, :-1], padded[:-1, 1:]
+    else:
+        here, south, east = sample(0, 0), sample(apart, 0), sample(0, apart)
+    seen, rain, wet, steps, pattern = fields = np.empty((5, rows, cols), np.float32)
+    zero = np.zeros(cols, np.float32)  # numpy's fmax is far slower with a scalar
+    np.equal(here, here, out=seen)
     # The least of three neighbours: a speck or a thin spoke counts for nothing.
-    rain = np.fmax(np.minimum(here, np.fmin(south, east)) - ECHO_DBZ, 0)
-    steps = np.fmax(np.abs(here - south) + np.abs(here - east), 0) / 2
-    pattern = np.fmax(here, 0) * np.resize(np.array([3, 5, 11, 17], np.float32), cols)
-    pattern *= np.resize(np.array([7, 13, 19, 29], np.float32), rows)[:, None]
-    fields = [_block_means(field) / share for field in (rain, rain > 0, steps)]
-    checksum = (_block_means(pattern) * 256).astype(np.int32) % 2039  # float16 holds these exactly
-    return Summary(*np.array([*fields, checksum], np.float16).astype(np.float32))
+    np.fmax(np.minimum(here, np.fmin(south, east)) - ECHO_DBZ, zero, out=rain)
+    np.greater(rain, 0, out=wet)
+    np.fmax(np.abs(here - south) + np.abs(here - east), zero, out=steps)
+    np.fmax(here, zero, out=pattern)
+    pattern *= np.tile(ACROSS, cols // SAMPLES)
+    pattern.reshape(-1, SAMPLES, cols)[:] *= DOWN[:, None]
+
+    seen, rain, wet, steps, pattern = _block_means(fields)
+    share = np.where(seen > 0.5, seen, np.float32("nan"))
+    checksum = (pattern * 256).astype(np.int32) % 2039  # float16 holds these exactly
+    values = rain / share, wet / share, steps / (2 * share), checksum
+    return Summary(*np.array(values, np.float16).astype(np.float32))
 
 
-def _block_means(samples: NDArray) -> Field:
-    rows = samples.reshape(-1, SAMPLES, samples.shape[1]).sum(1, dtype=np.float32)
-    return sum((rows[:, first::SAMPLES] for first in range(1, SAMPLES)), rows[:, ::SAMPLES]) / SAMPLES**2
+def _block_means(samples: Field) -> NDArray[np.floating]:
+    """Of (field, y, x) samples."""
+    rows = reduce(np.add, (samples[:, first::SAMPLES] for first in range(SAMPLES)))
+    return reduce(np.add, (rows[..., first::SAMPLES] for first in range(SAMPLES))) / SAMPLES**2
