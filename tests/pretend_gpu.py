@@ -11,6 +11,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from raincast import devices
+from raincast.forecasting import pixels
 from raincast.motion import fields
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
@@ -65,5 +67,5 @@ def pretend_gpu(mode=PretendGpu):
         try:
             yield gpu
         finally:  # or a test on a real GPU would be given these
-            fields._gaussian.cache_clear()
-            fields._centres.cache_clear()
+            for cached in (fields._gaussian, fields._centres, pixels._blend, devices.constant):
+                cached.cache_clear()

@@ -1,8 +1,12 @@
-"""Which device a network runs on."""
+"""Which device a network runs on, and how to give it its work."""
+
+from functools import lru_cache
 
 import torch
+from torch import Tensor
 
-GPU_WORKING_BYTES = 2**30  # what one chunk of work may take
+WORKING_SHARE = 0.25  # of a GPU's free memory, that one chunk of work may take
+ASSUMED_FREE_BYTES = 2**33  # until CUDA has started, since asking would start it
 
 
 def choose_device(wanted: str | torch.device | None = None) -> torch.device:
@@ -34,7 +38,20 @@ def cuda_needs() -> str:
 
 def chunk_size(device: torch.device, *, on_cpu: int, bytes_each: int) -> int:
     """How many items to work on at once. A CPU is quickest on what fits its cache, a GPU on few kernels."""
-    return on_cpu if device.type == "cpu" else GPU_WORKING_BYTES // bytes_each
+    if device.type == "cpu":
+        return on_cpu
+    free = ASSUMED_FREE_BYTES
+    if torch.cuda.is_initialized():
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + cached
+    return max(int(WORKING_SHARE * free) // bytes_each, on_cpu)
+
+
+@lru_cache(maxsize=256)
+def constant(values: tuple[float, ...], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """A tensor that stays on its device, because each copy makes a GPU wait. It must not be changed."""
+    with torch.inference_mode(False):  # training may use the same one
+        return torch.tensor(values, dtype=dtype, device=device)
 
 
 def trains_in_bfloat16(device: torch.device) -> bool:

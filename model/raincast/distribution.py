@@ -76,11 +76,15 @@ class Distribution(NamedTuple):
 
     def dbz_at(self, logit: Any) -> Any:
         """The quantile whose share has this logit. Standard logistic noise gives a random draw."""
-        unit, min_dbz, max_dbz = self.echoes
+        dbz = self.echo_at(logit)
+        return (dbz - NO_ECHO) * (dbz > self.echoes.min_dbz) + NO_ECHO
+
+    def echo_at(self, logit: Any) -> Any:
+        """`dbz_at`, but from 0 dBZ up, as if the radar reported the weakest echoes too."""
+        unit, _, max_dbz = self.echoes
         excess = (self.intercept + logit).clip(min=0)  # solve linear * x + quadratic * x**2 = excess
-        dbz = 2 * unit * excess / (self.linear + (self.linear**2 + 4 * self.quadratic * excess) ** 0.5)
-        dbz = dbz.clip(max=max_dbz).clip(max=self.ceiling_dbz)
-        return (dbz - NO_ECHO) * (dbz > min_dbz) + NO_ECHO
+        root = _multiply_add(self.linear * self.linear, self.quadratic, 4 * excess) ** 0.5
+        return (2 * unit * excess / (self.linear + root)).clip(max=max_dbz).clip(max=self.ceiling_dbz)
 
 
 def _multiply_add(base: Any, factor: Any, x: Any) -> Any:

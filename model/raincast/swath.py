@@ -2,6 +2,7 @@
 
 import math
 
+FINEST_PIXELS = 2  # the width of the smallest features of a scan
 MAX_SUBSTEPS = 16  # bounds the cost of very fast motion
 
 

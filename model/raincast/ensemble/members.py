@@ -14,13 +14,12 @@ from raincast.ensemble.noise import BLOCK, VALUES_AT_ONCE, Indices, Noise, logit
 from raincast.ensemble.spectrum import Spectrum, Texture
 from raincast.rainfall import ZR
 from raincast.scans import Field
-from raincast.swath import substeps
+from raincast.swath import FINEST_PIXELS, substeps
 
 Window = tuple[slice, slice]  # rows and columns of the grid, each with a start and a stop
 Pixels = tuple[Indices, Indices]  # the row and the column of each
 
 PIECE = 128  # pixels along the squares in which a window is made, which bounds the working memory
-SWATH_PIXELS = 2  # rain is read about so many pixels apart along its path in a step
 
 
 class Inputs(NamedTuple):
@@ -238,7 +237,7 @@ class _Reading(NamedTuple):
 
 def _readings(speed: float, period: float) -> list[_Reading]:
     """The terms of `forecasting.forecast.swath`, for rain that moves up to `speed` pixels in a step."""
-    shares, readings = substeps(speed / SWATH_PIXELS, period), []
+    shares, readings = substeps(speed / FINEST_PIXELS, period), []
     for share in shares:
         if share < 1:
             readings.append(_Reading(True, -share, (1 - share) / len(shares)))

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raincast.devices import constant
 from raincast.distribution import Distribution
 from raincast.forecasting.expectation import HAIL_DBZ, expected_rate
 from raincast.motion.fields import blur, dilate, places, pool, resize, sample_each
@@ -77,7 +78,7 @@ class Bounds:
 
     def max_intercept(self, cells: Distribution) -> Tensor:
         """The intercept at which the `HIGH` quantile of a (steps, y, x) distribution is `peak_dbz`."""
-        high = self.peak_dbz.new_tensor(math.log(HIGH / (1 - HIGH)))
+        high = constant((math.log(HIGH / (1 - HIGH)),), self.peak_dbz.device)
         return -cells._replace(intercept=high).logit_at(self.peak_dbz)
 
     def _excess_db(self, rates: Tensor) -> Tensor:

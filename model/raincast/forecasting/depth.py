@@ -8,8 +8,8 @@ from raincast.forecasting.history import History
 from raincast.motion.fields import resize
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import Field
+from raincast.swath import FINEST_PIXELS
 
-FINEST_PIXELS = 2  # the width of the smallest features of a scan
 MIN_SEEN = 0.1  # of a path; with less, the pixel's own two rates are the better guide
 
 
@@ -33,12 +33,13 @@ def depth_between(
         return observed + 0
     history = History(dbz, minutes, pixel_km, 0, torch.device(device))
     flow = history.crop(resize(history.flow * history.cell, history.newest.shape[2:]))
+    widths = flow.abs().max().item() / FINEST_PIXELS
     rates = rate_of(torch.as_tensor(dbz, device=device), zr)[:, None, None]
     if np.isnan(observed).any():
         # Where a path leaves the coverage, the rest of it stands in, because unobserved is not dry.
         before, after = torch.cat([rates.nan_to_num(0), (~rates.isnan()).float()], 2)
-        total, seen = swath(after, before, flow, finest=FINEST_PIXELS)[0]
+        total, seen = swath(after, before, flow, widths=widths)[0]
         mean = torch.where(seen > MIN_SEEN, total / seen, rates.mean(0)[0, 0])
     else:
-        mean = swath(rates[1], rates[0], flow, finest=FINEST_PIXELS)[0, 0]
+        mean = swath(rates[1], rates[0], flow, widths=widths)[0, 0]
     return mean.numpy(force=True) * np.float32(minutes / 60) + observed

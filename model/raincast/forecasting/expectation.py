@@ -1,7 +1,9 @@
 """The expected rain rate of a predictive distribution."""
 
-import numpy as np
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from raincast.devices import chunk_size
@@ -18,13 +20,14 @@ def expected_rate(distribution: Distribution, zr: ZR, bin_db: float) -> Tensor:
     min_dbz = max(zr.floor_dbz, echoes.min_dbz)
     wet = (distribution.logit_at(min_dbz) > MIN_LOGIT).flatten().nonzero()[:, 0]
     # The bins do not depend on the hail cap, so relations that differ only in that agree below it.
-    span, max_dbz = max(HAIL_DBZ - min_dbz, bin_db), min(zr.cap_dbz, ceiling_dbz.max().item())
+    span = max(HAIL_DBZ - min_dbz, bin_db)
     width = span / round(span / bin_db)
-    edges = np.arange(min_dbz, max(max_dbz, min_dbz) + width - 1e-3, width)
+    bins = max(math.ceil((min(zr.cap_dbz, echoes.max_dbz) - min_dbz - 1e-3) / width), 0)
+    edges = torch.linspace(min_dbz, min_dbz + bins * width, bins + 1, device=wet.device)[:, None]
     # The first bin is the jump from dry to the weakest echo. The others' chances are taken at their middles.
-    at_edges = ceiling_dbz.new_tensor(np.append(0, zr.rain_rate(edges)))[:, None]
+    at_edges = F.pad(zr.log_rate(edges).exp_(), (0, 0, 1, 0))
     starts, rises = at_edges[:-1], at_edges.diff(dim=0)  # (bin, 1) mm/h
-    middles = ceiling_dbz.new_tensor(np.append(min_dbz, edges[1:] - width / 2))[:, None]
+    middles = (edges - width / 2).clamp_(min=min_dbz)
     fields = [field.flatten() for field in (intercept, linear, quadratic, ceiling_dbz)]
     rates = torch.zeros_like(fields[0])
     for part in wet.split(chunk_size(wet.device, on_cpu=8192, bytes_each=16 * len(middles))):

@@ -15,7 +15,7 @@ from raincast.labels import Labels, forecast_dataset
 from raincast.motion.fields import places, resize, sample
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import Field
-from raincast.swath import substeps
+from raincast.swath import FINEST_PIXELS, substeps
 from raincast.verification import THRESHOLDS_MM_H
 
 if TYPE_CHECKING:
@@ -52,11 +52,12 @@ class Forecast:
         """The expected depth in mm from the issue time to each lead, along the rain's path between leads."""
         history, depths = self._history, torch.empty_like(self._fields)
         flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
+        widths = history.extremes.speed * history.cell * self._moving / FINEST_PIXELS
         before = rate_of(history.crop(history.newest), zr)
         for step, field in enumerate(self._fields):
             rate = rate_of(field, zr).nan_to_num_(0)[None, None]
             before = before if step else before.where(~before.isnan(), rate)
-            mean = swath(rate, before, flow, finest=2, period=history.period)
+            mean = swath(rate, before, flow, widths=widths, period=history.period)
             depths[step] = mean[0, 0] * (history.step_minutes / 60) + field * 0  # keeps the NaN
             if step > history.late:
                 depths[step] += depths[step - 1]
@@ -162,13 +163,13 @@ def rate_of(dbz: Tensor, zr: ZR) -> Tensor:
     return zr.log_rate(dbz).exp_().mul_(dbz >= zr.floor_dbz)
 
 
-def swath(rates: Tensor, before: Tensor, flow: Tensor, *, finest: float, period: float = 0) -> Tensor:
+def swath(rates: Tensor, before: Tensor, flow: Tensor, *, widths: float, period: float = 0) -> Tensor:
     """The mean rate over steps that end with (1, steps, y, x) `rates` and start with `before`.
 
-    The rain moves along `flow`, in samples per step, and its smallest features are `finest` samples wide.
+    The rain moves along `flow`, in samples per step, by up to so many `widths` of its smallest features.
     The fields are means over `period` steps.
     """
-    shares = substeps(flow.abs().max().item() / finest, period)
+    shares = substeps(widths, period)
     after, total = sample(rates, places(flow)), torch.zeros_like(rates)
     for share in shares:
         if share < 1:

@@ -1,15 +1,38 @@
 """The usable scans of one forecast, on the model's device, with their motion."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raincast.devices import chunk_size
 from raincast.motion import flow as optical
-from raincast.networks.guided.features import CELL, PATCH, Cells, summarise
+from raincast.networks.guided.features import (
+    DBZ_UNIT,
+    FLOOR_DBZ,
+    MAX_FLOOR_DBZ,
+    PATCH,
+    TOP_DBZ,
+    Cells,
+    cell_pixels,
+    detection_floor,
+    summarise,
+)
 from raincast.scans import Field, TooFewScans
+
+FRINGE = 0.08  # the weakest share of a scan's echoes
+
+
+class Extremes(NamedTuple):
+    """Of the newest scan, and of the motion."""
+
+    min_dbz: float  # the weakest echo that the radar reports
+    fringe_dbz: float  # the strongest echo of the `FRINGE`
+    max_dbz: float
+    speed: float  # cells per step, along a row or a column
 
 
 def observed_scans(dbz: Field) -> list[int]:
@@ -31,23 +54,35 @@ class History:
         self.shape: tuple[int, int] = dbz.shape[1:]
         self.step_minutes = step_minutes
         self.period = period_minutes / step_minutes  # steps that a scan is the mean over
-        # Cells stay near 4 km on fine grids, up to 32 pixels, as long as 8 of them fit along each side.
-        self.cell = max(CELL, min(round(CELL / pixel_km), 8 * CELL, min(self.shape) // 8))
+        self.cell = cell_pixels(pixel_km, self.shape)
         self.cell_km = self.cell * pixel_km
         self.ages = [usable[-1] - index for index in usable]
         self.late = len(dbz) - 1 - usable[-1]  # steps from the newest usable scan to the issue time
 
         rows, cols = (-side % (self.cell * PATCH) for side in self.shape)
-        scans, summaries = torch.as_tensor(dbz, device=device), []
-        for index in usable:  # one at a time, which keeps the work in cache
-            self.newest = F.pad(scans[index], (0, cols, 0, rows), value=torch.nan)[None, None]
-            summaries.append(summarise(self.newest, self.cell))
+        scans = torch.as_tensor(dbz if len(usable) == len(dbz) else dbz[usable], device=device)[None]
+        at_once = max(chunk_size(device, on_cpu=200_000, bytes_each=16) // scans[0, 0].numel(), 1)
+        summaries = []
+        for part in scans.split(at_once, 1):
+            padded = F.pad(part, (0, cols, 0, rows), value=torch.nan)
+            summaries.append(summarise(padded, self.cell))
+        self.newest = padded[:, -1:].clone()
         self.cells = Cells(*(torch.cat(parts, 1) for parts in zip(*summaries, strict=True)))
 
     @cached_property
     def flow(self) -> Tensor:
         """(1, 2, y, x) cells per step."""
         return optical.estimate(self.cells.mean, self.cells.seen, self.ages)
+
+    @cached_property
+    def extremes(self) -> Extremes:
+        """Read from the device together, since each read makes a GPU wait."""
+        dbz = self.newest.nan_to_num(0)
+        counts = torch.histc(dbz, 2 * int(TOP_DBZ - FLOOR_DBZ), FLOOR_DBZ, TOP_DBZ).cumsum(0)  # per half dB
+        fringe = (FLOOR_DBZ + (counts < FRINGE * counts[-1]).sum() / 2).clamp(max=MAX_FLOOR_DBZ)
+        strongest = dbz.max().maximum(self.cells.mean.max() * DBZ_UNIT)  # older scans may fill holes
+        values = detection_floor(self.newest).squeeze(), fringe, strongest, self.flow.abs().max()
+        return Extremes(*torch.stack(values).tolist())
 
     def crop(self, field: Tensor) -> Tensor:
         """Without the padding."""

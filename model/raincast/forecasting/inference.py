@@ -1,6 +1,7 @@
 """Runs the guided network where there is rain to follow, and finds where nothing can be known."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import torch
@@ -8,11 +9,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raincast.devices import chunk_size
+from raincast.devices import chunk_size, constant
+from raincast.forecasting import key_leads
 from raincast.forecasting.history import History
 from raincast.motion import flow as optical
 from raincast.motion.fields import blur, dilate, places, resize, sample_each
-from raincast.networks.guided.distribution import CellDistributions
+from raincast.networks.guided.distribution import DRY, SHIFT
 from raincast.networks.guided.features import PATCH, STAND_IN_STEPS, Cells, build
 from raincast.networks.guided.network import Guided
 from raincast.spans import spans
@@ -23,32 +25,35 @@ MARGIN = 4  # patches around the rain's path in which new rain may grow
 Box = tuple[slice, slice]
 
 
-def predict(network: Guided, history: History, steps: int) -> tuple[CellDistributions, Tensor]:
-    """The distributions of every cell, and `Features.now`. Far from any rain they are dry, at no cost."""
-    flow = history.flow
-    size = flow.shape[2:]
-    paths = optical.upstream(flow, steps)[:, 1 : steps + 1]
-    output = CellDistributions.dry(resize(paths[0], size)[None])
+def predict(network: Guided, history: History, steps: int) -> tuple[Tensor, Tensor]:
+    """Every cell's (steps, channels, y, x) values, as in `CellDistributions`, and `Features.now`.
+
+    Far from any rain they are dry, at no cost.
+    """
+    flow, keys = history.flow, key_leads.covering(steps)
+    size, device = flow.shape[2:], flow.device
+    paths = optical.upstream(flow, keys[-1])[:, 1 : keys[-1] + 1]
+    output = constant(DRY, device)[:, None, None].repeat(steps, 1, *size)
+    output[:, SHIFT] = resize(paths[0, :steps], size)
     now = history.cells.mean[:, -1:].clone()
-    scale = flow.new_tensor([[history.step_minutes, history.cell_km]])
+    scale = constant((history.step_minutes, history.cell_km), device)[None]
     halved = network.head.weight.dtype == torch.bfloat16  # the layers only: paths and outputs stay float32
-    cells_at_once = chunk_size(flow.device, on_cpu=40_000, bytes_each=1200)  # of all leads together
+    cells_at_once = chunk_size(device, on_cpu=20_000, bytes_each=1200)  # of all leads together
     rainy = _rainy_patches(history, paths)
-    for rows, cols in _boxes(dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0):
+    wanted = dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0
+    for rows, cols in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2)):
         box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
-        features = build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], steps)
+        features = build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], keys[-1])
         now[box] = features.now
-        chunk = max(1, cells_at_once // features.now.numel())
-        with torch.autocast(flow.device.type, torch.bfloat16, enabled=halved):
-            encoding = network.encode(features, scale, steps)
-            for first in range(0, steps, chunk):
-                leads = slice(first, min(first + chunk, steps))
-                for whole, part in zip(output, network(features, encoding, leads), strict=True):
-                    whole[:, leads][box] = part
+        indices = constant(tuple(key - 1 for key in keys), device, torch.long)
+        chunks = indices.split(max(1, cells_at_once // features.now.numel()))
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            encoding = network.encode(features, scale, keys[-1])
+            decoded = torch.cat([network(features, encoding, leads).values[0] for leads in chunks])
+        key_leads.fill(output[box], keys, decoded)
     # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
     fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
-    intercept, _, _ = output.coefficients[0].unbind(1)
-    intercept -= resize(8 * fade, size)[0]  # 8 makes a small chance 3,000 times smaller
+    output[:, 0] -= resize(8 * fade, size)[0]  # 8 makes a small chance 3,000 times smaller
     return output, now
 
 
@@ -59,15 +64,20 @@ def _rainy_patches(history: History, paths: Tensor) -> Tensor:
     return F.max_pool2d(echo + passing, 2).sign()
 
 
-def _boxes(wanted: NDArray[np.bool_], top: int = 0, left: int = 0) -> Iterator[Box]:
-    """Rectangles that cover the True patches, cut apart wherever a whole row or column is False."""
+def _boxes(wanted: NDArray[np.bool_], max_patches: int, top: int = 0, left: int = 0) -> Iterator[Box]:
+    """Rectangles that cover the True patches.
+
+    One of more than `max_patches` is cut apart wherever a whole row or column is False.
+    """
     rows, cols = spans(wanted.any(1)), spans(wanted.any(0))
-    for north, south in rows:
-        for west, east in cols:
-            if len(rows) == len(cols) == 1:
-                yield slice(top + north, top + south), slice(left + west, left + east)
-            else:
-                yield from _boxes(wanted[north:south, west:east], top + north, left + west)
+    if not rows:
+        return
+    (north, _), (_, south), (west, _), (_, east) = rows[0], rows[-1], cols[0], cols[-1]
+    if len(rows) == len(cols) == 1 or (south - north) * (east - west) <= max_patches:
+        yield slice(top + north, top + south), slice(left + west, left + east)
+        return
+    for (north, south), (west, east) in product(rows, cols):
+        yield from _boxes(wanted[north:south, west:east], max_patches, top + north, left + west)
 
 
 def unknown(history: History, shift: Tensor) -> Tensor:
@@ -76,12 +86,12 @@ def unknown(history: History, shift: Tensor) -> Tensor:
     `shift` is as in `CellDistributions`.
     """
     covered = (history.cells.seen.amax(1, keepdim=True) > 0).float()
-    recent = history.cells.seen[:, [age <= STAND_IN_STEPS for age in history.ages]]
+    recent = history.cells.seen[:, -sum(age <= STAND_IN_STEPS for age in history.ages) :]
     seen = (recent.amax(1, keepdim=True) > 0).float()
     reach = min(round(REACH_KM / history.cell_km), max(seen.shape))
     seen = F.pad(seen, [reach] * 4)
     rows, cols = covered.shape[2:]
-    shrink = seen.new_tensor([cols / (cols + 2 * reach), rows / (rows + 2 * reach)])[:, None, None]
+    shrink = constant((cols / (cols + 2 * reach), rows / (rows + 2 * reach)), seen.device)[:, None, None]
     origins = places(shift) * shrink  # on the padded grid
     observed, in_reach = sample_each(torch.cat([seen, dilate(seen, reach)], 1), origins, "zeros")[0].unbind(1)
     return torch.maximum(observed, in_reach * covered[0]) < 0.5

@@ -11,47 +11,53 @@ from raincast import coarse
 from raincast.coarse import Coarse
 from raincast.distribution import NEVER, Distribution
 from raincast.ensemble import Ensemble, Inputs, Texture, Window, estimate_texture, pieces
-from raincast.forecasting import inference, pixels, probability_matching
-from raincast.forecasting.bounds import HIGH, Bounds
-from raincast.forecasting.expectation import HAIL_DBZ, expected_rate
-from raincast.forecasting.forecast import Forecast, rate_of, swath
+from raincast.forecasting import inference, pixels, sharp
+from raincast.forecasting.accumulation import expected_depths
+from raincast.forecasting.bounds import Bounds
+from raincast.forecasting.expectation import HAIL_DBZ
+from raincast.forecasting.forecast import Forecast, rate_of
 from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
-from raincast.motion.fields import dilate, resize
-from raincast.networks.guided.distribution import ECHOES
-from raincast.networks.guided.features import DBZ_UNIT, detection_floor, fine_fields
+from raincast.motion.fields import dilate
+from raincast.networks.guided.distribution import CARRIED, COEFFICIENTS, ECHOES, GAINS, SHIFT
+from raincast.networks.guided.features import DBZ_UNIT, TOP_DBZ, fine_fields
 from raincast.networks.guided.network import Guided
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
 # Where any echo at all is less likely than these, no rain is drawn, and every chance is given as 0.
 DRAWN, POSSIBLE = 0.15, 0.01
-BIN_DB = 3.0  # of the sum that gives the expected rate
-# Steps, and samples along a cell. The expected rain grows smoother with lead, so later steps need fewer.
-STRETCHES = ((slice(0, 1), 4), (slice(1, 3), 2), (slice(3, None), 1))
 
 
 class ProbabilisticForecast(Forecast):
     def __init__(self, network: Guided, history: History, steps: int) -> None:
         self._history = history
-        output, now = inference.predict(network, history, steps)
-        self.echoes = ECHOES._replace(min_dbz=detection_floor(history.newest).item())
-        self._unknown = inference.unknown(history, output.shift)
-        self._fine = fine_fields(history.newest, now)
-        bounds = Bounds(self._fine[:, :1] * DBZ_UNIT, output.shift)
-        intercept, linear, quadratic = output.coefficients[0].unbind(1)  # each (steps, y, x) per cell
-        cells = Distribution(intercept, linear, quadratic, ECHOES, bounds.ceiling_dbz)
+        self._prepare(*inference.predict(network, history, steps))
+        self._drawn = self._pieces(self._nearby > DRAWN)
+        # Drawing echoes as weak as the scan's fringe would give a halo of drizzle.
+        floor_dbz = max(history.extremes.fringe_dbz, self.echoes.min_dbz)
+        fields = (sharp.draw(piece.distribution, piece.cut, floor_dbz) for piece in self._drawn)
+        super().__init__(history, self._paint(self._drawn, fields, NO_ECHO))
+
+    def _prepare(self, output: Tensor, now: Tensor) -> None:
+        """All that is worked out per cell. Its temporaries are freed before the pixels take their memory."""
+        history, shift = self._history, output[None, :, SHIFT]
+        self.echoes = ECHOES._replace(min_dbz=history.extremes.min_dbz)
+        # No ceiling passes this, so sums over intensities can end there.
+        self._max_dbz = min(max(history.extremes.max_dbz, HAIL_DBZ), TOP_DBZ)
+        self._unknown, self._fine = inference.unknown(history, shift), fine_fields(history.newest, now)
+        bounds = Bounds(self._fine[:, :1] * DBZ_UNIT, shift)
+        intercept, linear, quadratic = output[:, COEFFICIENTS].unbind(1)  # each (steps, y, x)
+        echoes = ECHOES._replace(max_dbz=self._max_dbz)
+        cells = Distribution(intercept, linear, quadratic, echoes, bounds.ceiling_dbz)
         bounds.constrain(cells)
         # The highest chance of an echo in each cell and those beside it decides which pixels to work out.
         chance = cells.logit_at(self.echoes.min_dbz).sigmoid_()
-        speck = output.gains[0].abs().sum(1) * output.carried[0, :, 0] > 0.2  # a shower smaller than its cell
+        speck = output[:, GAINS].abs().sum(1) * output[:, CARRIED] > 0.2  # a shower smaller than its cell
         self._nearby = dilate(chance.masked_fill_(speck, 1), 1).masked_fill_(self._unknown, 0)
-        self._around = pixels.surround(output, bounds.max_intercept(cells), bounds.ceiling_dbz)
-        self._terms, self._ceiling = output.coefficients[0, :, 1:], bounds.ceiling_dbz  # linear and quadratic
-        del output, bounds, chance, speck  # before the pixels take their memory
-        self._drawn = self._pieces(self._nearby > DRAWN)
-        fields = probability_matching.draw(self._drawn, history, steps)
-        super().__init__(history, self._paint(self._drawn, fields, NO_ECHO))
+        cuts = sharp.cuts(cells, history.cell_km)
+        self._cells = pixels.table(output, bounds.max_intercept(cells), bounds.ceiling_dbz, cuts)
+        self._terms, self._ceiling = torch.stack([linear, quadratic], 1), bounds.ceiling_dbz
 
     @torch.inference_mode()
     def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
@@ -81,28 +87,10 @@ class ProbabilisticForecast(Forecast):
 
     @torch.inference_mode()
     def depths(self, zr: ZR = MARSHALL_PALMER) -> list[Coarse]:
-        """`accumulation` in a fifth of the space, for `coarse.depth` to read.
-
-        First comes the number of leads that each cell is known for. Then, for each stretch of leads, the mm
-        since the stretch began.
-        """
-        history = self._history
-        known = (~self._unknown[history.late :]).float().cumprod(0).sum(0, keepdim=True)
-        parts = [Coarse.of(known.numpy(force=True), history.cell, history.shape)]
-        last = rate_of(history.newest, zr)
-        for steps, per_cell in STRETCHES:
-            if steps.start >= len(self._intercepts):
-                break
-            size = [side * per_cell for side in known.shape[1:]]
-            rates, last = self._expected_rates(steps, size, zr), resize(last, size)
-            before = torch.cat([last.where(~last.isnan(), rates[:, :1]), rates[:, :-1]], 1)
-            flow = resize(history.flow * per_cell, size)
-            means = swath(rates, before, flow, finest=1 + per_cell / 4, period=history.period)
-            if len(ahead := means[0, max(history.late - steps.start, 0) :]):
-                totals = ahead.mul_(history.step_minutes / 60).cumsum_(0).numpy(force=True)
-                parts.append(Coarse.of(totals, history.cell / per_cell, history.shape))
-            last = rates[:, -1:]
-        return parts
+        """`accumulation` in a fifth of the space, for `coarse.depth` to read."""
+        (linear, quadratic), echoes = self._terms.unbind(1), self.echoes._replace(max_dbz=self._max_dbz)
+        distribution = Distribution(self._intercepts, linear, quadratic, echoes, self._ceiling)
+        return expected_depths(distribution, self._unknown, self._history, zr)
 
     @cached_property
     def texture(self) -> Texture:
@@ -148,18 +136,6 @@ class ProbabilisticForecast(Forecast):
             result[..., *window] = piece
         return result
 
-    def _expected_rates(self, steps: slice, size: list[int], zr: ZR) -> Tensor:
-        """(1, steps, y, x) mm/h, and 0 where nothing is known."""
-        linear, quadratic = resize(self._terms[steps].transpose(0, 1), size)
-        intercept = resize(self._intercepts[None, steps], size)[0]
-        ceiling = resize(self._ceiling[None, steps], size)[0]
-        distribution = Distribution(intercept, linear, quadratic, self.echoes, ceiling)
-        if min(zr.cap_dbz, ceiling.max().item()) > HAIL_DBZ:
-            # Rates above the hail cap are so high that a slight chance of them would outweigh likely rain.
-            likely = distribution.quantile_dbz(HIGH).nan_to_num_(0)
-            distribution = distribution._replace(ceiling_dbz=likely.maximum(ceiling.clamp(max=HAIL_DBZ)))
-        return expected_rate(distribution, zr, BIN_DB)[None]
-
     @cached_property
     def _intercepts(self) -> Tensor:
         """(steps, y, x) pixels, with the padding."""
@@ -171,7 +147,7 @@ class ProbabilisticForecast(Forecast):
         return self._drawn + self._pieces((self._nearby > POSSIBLE) & (self._nearby <= DRAWN))
 
     def _pieces(self, cells: Tensor) -> list[Piece]:
-        return list(pixels.refine(self._around, self._fine, cells, self.echoes))
+        return list(pixels.refine(self._cells, self._fine, cells, self.echoes))
 
     def _background(self, dry: float) -> Tensor:
         return torch.where(self._unknown, torch.nan, dry)

@@ -9,7 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-BAND = 192  # rows that one matrix product blurs: on large grids, bands skip most of the zeros
+from raincast.devices import chunk_size, constant
+
+BAND = 64  # rows that one matrix product blurs on a CPU: on large grids, bands skip most of the zeros
 
 
 @lru_cache(maxsize=256)
@@ -18,7 +20,8 @@ def _gaussian(size: int, sigma: float, device: torch.device) -> list[tuple[slice
     bands, reach = [], int(3.7 * sigma)  # where the bell falls to the 1e-3 at which it is cut
     with torch.inference_mode(False):  # training may use the same cached matrices
         rows = torch.arange(size, dtype=torch.float32, device=device) / sigma
-        count = math.ceil(size / BAND)  # of equal height, so that none has a single row
+        height = chunk_size(device, on_cpu=max(BAND, 4 * reach), bytes_each=4 * size)
+        count = math.ceil(size / height)  # of equal height, so that none has a single row
         for first, end in pairwise(size * band // count for band in range(count + 1)):
             near = slice(max(first - reach, 0), end + reach)
             apart = rows[near] - rows[first:end, None]
@@ -43,14 +46,19 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
 
 
 def pool(field: Tensor, factor: int) -> Tensor:
-    return F.avg_pool2d(field, factor)
+    """The means of whole squares. Two sums take half the time of torch's own pooling."""
+    rows = field.unflatten(-2, (-1, factor)).sum(-2)
+    means = rows.reshape(-1, factor).mv(constant((factor**-2,) * factor, field.device))
+    return means.view(*rows.shape[:-1], -1)
 
 
 def dilate(field: Tensor, reach: int) -> Tensor:
     """The largest value within `reach` pixels along rows and columns, of a field that is never negative."""
-    for axis in (-1, -2):
-        padded = F.pad(field, [0, 0] * (-1 - axis) + [reach] * 2)
-        field = padded.unfold(axis, field.shape[axis], 1).amax(axis - 1).movedim(-1, axis)
+    field, window = F.pad(field, [reach] * 4), 1
+    while shift := min(window, 2 * reach + 1 - window):  # the window doubles, up to its full width
+        field = field[..., shift:, :].maximum(field[..., :-shift, :])
+        field = field[..., shift:].maximum(field[..., :-shift])
+        window += shift
     return field
 
 
@@ -73,9 +81,9 @@ def places(shift: Tensor) -> Tensor:
     return torch.addcmul(centres, shift, pixel)
 
 
-def offsets(shift: Tensor) -> Tensor:
-    """A shift alone, on the scale of `places`."""
-    return shift * _centres(*shift.shape[-2:], shift.device)[1]
+def offsets(shift: Tensor, size: Sequence[int]) -> Tensor:
+    """A shift alone, in pixels of a grid of this size, on the scale of `places`."""
+    return shift * _centres(*size, shift.device)[1]
 
 
 def sample(field: Tensor, at: Tensor, outside: str = "border") -> Tensor:

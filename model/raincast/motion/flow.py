@@ -1,12 +1,14 @@
 """Dense Lucas-Kanade optical flow, in pixels per step, and the paths that follow it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raincast.motion.fields import blur, dilate, places, pool, resize, sample
+from raincast.devices import constant
+from raincast.motion.fields import blur, dilate, offsets, places, pool, resize, sample
 
 PAIRS = 3  # of the newest scans: enough to average noise out, and few enough to follow a turn
 WINDOW = 2.0  # Gaussian sigma, in pixels of each pyramid level
@@ -23,9 +25,9 @@ def well_inside(seen: Tensor, steepness: int = 20) -> Tensor:
 
 def normal_equations(earlier: Tensor, later: Tensor, weight: Tensor, steps: Tensor) -> Tensor:
     """The Lucas-Kanade terms xx, xy, yy, xt and yt of scans `steps` apart, as (n, pairs, 5, y, x)."""
-    both = F.pad(earlier + later, (1, 1, 1, 1), mode="replicate")
-    east = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 4  # central differences of the pair's mean
-    south = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 4
+    both = F.pad((earlier + later) / 4, (1, 1, 1, 1), mode="replicate")
+    east = both[..., 1:-1, 2:] - both[..., 1:-1, :-2]  # central differences of the pair's mean
+    south = both[..., 2:, 1:-1] - both[..., :-2, 1:-1]
     fall = (earlier - later) / steps
     x, y = east * weight, south * weight
     return torch.stack([x * east, x * south, y * south, x * fall, y * fall], 2)
@@ -33,10 +35,15 @@ def normal_equations(earlier: Tensor, later: Tensor, weight: Tensor, steps: Tens
 
 def solve(terms: Tensor, damping: float = 0.05) -> Tensor:
     """The least-squares vector of window-averaged (..., 5, y, x) terms, with ridge regularisation."""
-    xx, xy, yy, xt, yt = terms.unbind(-3)
-    ridge = damping * (xx + yy) + 2e-6
-    xx, yy = xx + ridge, yy + ridge
-    return torch.stack([yy * xt - xy * yt, xx * yt - xy * xt], -3) / (xx * yy - xy * xy).unsqueeze(-3)
+    diagonal, xy, target = terms[..., 0:3:2, :, :], terms[..., 1:2, :, :], terms[..., 3:, :, :]
+    diagonal = diagonal.add(diagonal.sum(-3, keepdim=True), alpha=damping) + 2e-6  # xx and yy
+    determinant = diagonal.prod(-3, keepdim=True).addcmul(xy, xy, value=-1)
+    return (diagonal.flip(-3) * target).addcmul(xy, target.flip(-3), value=-1) / determinant
+
+
+def steps_between(ages: Sequence[int], device: torch.device) -> Tensor:
+    """(pairs, 1, 1): the steps from each scan to the next."""
+    return constant(tuple(older - newer for older, newer in pairwise(ages)), device)[:, None, None]
 
 
 def estimate(rain: Tensor, seen: Tensor, ages: Sequence[int]) -> Tensor:
@@ -47,14 +54,16 @@ def estimate(rain: Tensor, seen: Tensor, ages: Sequence[int]) -> Tensor:
     pyramid = [torch.stack([rain, seen], 2)[:, -PAIRS - 1 :].flatten(1, 2)]
     while len(pyramid) < LEVELS and min(pyramid[-1].shape[-2:]) >= 12:
         pyramid.append(F.avg_pool2d(pyramid[-1], 2, ceil_mode=True))
-    steps = -rain.new_tensor(ages[-PAIRS - 1 :]).diff()[:, None, None]
+    steps = steps_between(ages[-PAIRS - 1 :], rain.device)
     flow = rain.new_zeros(len(rain), 2, 1, 1)
     for level in reversed(pyramid):  # coarse to fine
         flow = 2 * resize(flow, level.shape[-2:])
         scans = blur(level, 0.8).unflatten(1, (-1, 2))  # (n, time, 2, y, x): rain and seen
-        matched = _matched(*_aligned(flow, scans, steps))
-        for _ in range(3 if level is pyramid[-1] else 2):
-            earlier, later, weight = _aligned(flow, scans, steps)
+        earlier, later, weight = _aligned(flow, scans, steps)
+        matched = _matched(earlier, later, weight)
+        for iteration in range(3 if level is pyramid[-1] else 1):  # finer levels start close to the answer
+            if iteration:
+                earlier, later, weight = _aligned(flow, scans, steps)
             flow = _improve(flow, earlier, later, weight * matched, steps)
     earlier, later, weight = _aligned(flow, scans, steps)
     return flow * _confidence(earlier, later, weight * matched)
@@ -70,8 +79,8 @@ def _aligned(flow: Tensor, scans: Tensor, steps: Tensor) -> tuple[Tensor, Tensor
 
 def _matched(earlier: Tensor, later: Tensor, weight: Tensor) -> Tensor:
     """0 around rain that only one scan of a pair has, else 1. No motion explains such rain."""
-    first, second = blur(torch.stack([earlier, later]) * weight, WINDOW)
-    unmatched = 1 - _ramp((first.minimum(second) + TRACE) / (first.maximum(second) + TRACE), *MATCHED_RATIO)
+    first, second = blur(torch.stack([earlier, later]) * weight, WINDOW) + TRACE
+    unmatched = _ramp(first.minimum(second) / first.maximum(second), *reversed(MATCHED_RATIO))
     return 1 - dilate(unmatched, 2)  # the edge of such rain would look like fast motion
 
 
@@ -85,9 +94,9 @@ def _confidence(earlier: Tensor, later: Tensor, weight: Tensor) -> Tensor:
     return _ramp(shared / (total + 1e-12), *MATCHED_CORRELATION)
 
 
-def _ramp(values: Tensor, low: float, high: float) -> Tensor:
-    """0 up to `low`, rising to 1 at `high`."""
-    return ((values - low) / (high - low)).clamp(0, 1)
+def _ramp(values: Tensor, none: float, full: float) -> Tensor:
+    """From 0 at `none` to 1 at `full`, and level beyond them."""
+    return ((values - none) / (full - none)).clamp(0, 1)
 
 
 def _improve(flow: Tensor, earlier: Tensor, later: Tensor, weight: Tensor, steps: Tensor) -> Tensor:
@@ -96,14 +105,14 @@ def _improve(flow: Tensor, earlier: Tensor, later: Tensor, weight: Tensor, steps
     # Average the equations of the whole vector, not those of its correction, so that the result is smooth.
     terms = torch.cat([matrix, residual + _product(matrix, flow)], 1)
     # Wider windows, at small weights, lend dry areas the motion of the nearest rain.
-    terms = blur(terms, WINDOW) + 0.1 * blur(terms, 4 * WINDOW) + 0.003 * terms.mean((2, 3), keepdim=True)
+    everywhere = terms.mean((2, 3), keepdim=True)
+    terms = blur(terms, WINDOW).add_(blur(terms, 4 * WINDOW), alpha=0.1).add_(everywhere, alpha=0.003)
     matrix, target = terms.split([3, 2], 1)
     return flow + solve(torch.cat([matrix, target - _product(matrix, flow)], 1), 0.02)
 
 
 def _product(matrix: Tensor, flow: Tensor) -> Tensor:
-    (xx, xy, yy), (east, south) = matrix.unbind(1), flow.unbind(1)
-    return torch.stack([xx * east + xy * south, xy * east + yy * south], 1)
+    return (matrix[:, :2] * flow[:, :1]).addcmul(matrix[:, 1:], flow[:, 1:])
 
 
 def upstream(flow: Tensor, steps: int) -> Tensor:
@@ -113,7 +122,8 @@ def upstream(flow: Tensor, steps: int) -> Tensor:
     """
     back = -pool(flow, 2)
     back = sample(back, places(back / 4))  # the midpoint rule, so that paths follow curves
-    shifts = [torch.zeros_like(back), back]
+    step, start = offsets(back / 2, back.shape[2:]), places(torch.zeros_like(back))
+    origins = [start, start + step]
     for _ in range(steps - 1):
-        shifts.append(shifts[-1] + sample(back, places(shifts[-1] / 2)))
-    return torch.stack(shifts, 1)
+        origins.append(origins[-1] + sample(step, origins[-1]))
+    return (torch.stack(origins, 1) - start[:, None]) / offsets(back.new_full((), 0.5), back.shape[2:])

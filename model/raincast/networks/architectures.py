@@ -16,9 +16,10 @@ Config = GuidedConfig | PredictorConfig
 MAX_PARAMETERS = 500_000_000  # 8 GB to train
 
 _SMALL, _PAPER = PredictorConfig((32, 32)), PredictorConfig((128,) * 4, kernel=5)
+_PAPER_CORE = GuidedConfig(decoder_width=48, memory_width=128, layers=4, kernel=5, stride=1)
 _USUAL: dict[str, Config] = {"small": _SMALL, "paper": _PAPER}
 PRESETS: dict[str, dict[str, Config]] = dict.fromkeys(get_args(Architecture), _USUAL) | {
-    "guided": {"small": GuidedConfig(), "paper": GuidedConfig(memory_width=128, layers=4, kernel=5)},
+    "guided": {"small": GuidedConfig(), "paper": _PAPER_CORE},
     "convlstm": {"small": _SMALL, "paper": PredictorConfig((128, 64, 64), kernel=5)},
     "fc-lstm": {"small": PredictorConfig((128, 128)), "paper": PredictorConfig((2048, 2048))},
     "predrnn++": {"small": _SMALL, "paper": PredictorConfig((128, 64, 64, 64), kernel=5, norm="group")},
@@ -60,6 +61,16 @@ def build(architecture: str, config: Config, grid: tuple[int, int] | None = None
             f"this {architecture} would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}"
         )
     return _network(architecture, config)
+
+
+def resized(network: Network, config: Config) -> Network:
+    """A network of another size, which inherits the layers that still fit. The others start at random."""
+    other, old = build(network.architecture, config, network.grid), dict(network.named_modules())
+    for name, layer in other.named_modules():
+        own, inherited = layer.state_dict(), old[name].state_dict() if name in old else {}
+        if own.keys() == inherited.keys() and all(own[key].shape == inherited[key].shape for key in own):
+            layer.load_state_dict(inherited)
+    return other
 
 
 def count(network: Network) -> int:

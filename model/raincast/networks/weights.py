@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as to_bytes
@@ -16,7 +17,7 @@ from raincast.files import replacing
 from raincast.networks.architectures import PRESETS, Network, configure, outline
 from raincast.networks.guided.network import Guided
 
-FORMAT = "1"
+FORMAT = "2"
 EXTRA = "training/"  # starts the names of what a checkpoint holds besides the network
 
 
@@ -58,11 +59,19 @@ def read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise ValueError(f"cannot read weights from {path}: {error}") from None
     if "raincast_format" not in about:
         raise ValueError(f"{path} holds no raincast model; `raincast train` writes one")
-    if (found := about["raincast_format"]) != FORMAT:
+    if (found := about["raincast_format"]) not in ("1", FORMAT):
         raise ValueError(
-            f"{path} has weight format {found}, but this raincast reads format {FORMAT}: upgrade it"
+            f"{path} has weight format {found}, but this raincast reads up to format {FORMAT}: upgrade it"
         )
     return about, tensors
+
+
+def stored_config(about: Mapping[str, str]) -> dict[str, Any]:
+    """The configuration in a file's metadata, as the newest format would state it."""
+    config: dict[str, Any] = json.loads(about["config"])
+    if about["raincast_format"] == "1" and about["architecture"] == Guided.architecture:
+        return config | {"decoder_width": config["width"], "stride": 1}
+    return config
 
 
 def load(path: Path) -> tuple[Network, str]:
@@ -73,7 +82,7 @@ def load(path: Path) -> tuple[Network, str]:
         raise ValueError(f"{path} holds a {architecture!r}, which this raincast does not know: upgrade it")
     try:
         # Nothing is allocated until the configuration has matched the tensors.
-        network = outline(architecture, configure(architecture, changes=json.loads(about["config"])))
+        network = outline(architecture, configure(architecture, changes=stored_config(about)))
         # Copies, because the tensors map the file, and it may be overwritten while the network is in use.
         network.load_state_dict({name: value.float().clone() for name, value in tensors.items()}, assign=True)
         trained = int(about.get("steps", 1)) > 0

@@ -36,6 +36,7 @@ class Checkpoint:
         advice = "delete it, start from it with --init, or choose another output"
         if notes.pop("format", None) != FORMAT:
             raise ValueError(f"{path} cannot be resumed by this raincast: {advice}")
+        notes["plan"]["config"] = weights.stored_config(about)
         if changed := [name for name in plan if notes["plan"].get(name) != plan[name]]:
             raise ValueError(f"{path} is from a run that differs in {', '.join(changed)}: {advice}")
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}, "best": {}}

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from raincast.networks.architectures import Network
-from raincast.networks.guided.features import CELL
 from raincast.networks.guided.network import Guided
 from raincast.training.crops import Batch, Crops
 from raincast.training.dataset import MIN_SCANS, Run
@@ -41,7 +40,7 @@ class Loop:
         self.optimiser = Optimiser(network, recipe.optimiser, recipe.rate)
         self.step, self.minutes = 0, 0.0
         self._recipe, self._group = recipe, group
-        self._crops = Crops(runs, recipe, network.grid, CELL if isinstance(network, Guided) else 1)
+        self._crops = Crops(runs, recipe, network.grid, cells=isinstance(network, Guided))
 
     @property
     def progress(self) -> float:

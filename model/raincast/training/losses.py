@@ -11,8 +11,8 @@ from raincast.rainfall import MARSHALL_PALMER
 from raincast.training.recipes import Loss
 
 # Each band of dBZ gets one threshold per example, drawn at random. Rarer rain weighs more.
-BAND_EDGES = (6, 15, 22, 30, 36, 42, 53)
-BAND_WEIGHTS = (0.3, 1.0, 1.4, 2.0, 3.0, 4.5)
+BAND_EDGES = (6, 15, 22, 30, 36, 42, 50, 60)
+BAND_WEIGHTS = (0.3, 1.0, 1.4, 2.0, 3.0, 4.0, 3.0)
 
 # HKO-7's weights (Shi et al., NeurIPS 2017): 1 below the first rate, then the rate in mm/h itself.
 RAIN_WEIGHTS = (1.0, 2.0, 5.0, 10.0, 30.0)

@@ -10,7 +10,7 @@ from torch import Tensor
 from raincast.motion import flow as optical
 from raincast.motion.fields import places
 from raincast.networks.guided.distribution import ECHOES
-from raincast.networks.guided.features import CELL, TOP_DBZ, build, detection_floor, fine_fields, summarise
+from raincast.networks.guided.features import TOP_DBZ, build, detection_floor, fine_fields, summarise
 from raincast.networks.guided.network import Guided
 from raincast.networks.recurrent.predictor import Predictor
 from raincast.networks.recurrent.predrnn import PredRNNV2
@@ -30,29 +30,35 @@ def _mixed(batch: Batch, recipe: Recipe) -> torch.autocast:
 
 
 def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float) -> Iterator[Part]:
-    count, leads = batch.truth.shape[:2]
-    cells = summarise(batch.past, CELL)
+    (count, leads), (row, col) = batch.truth.shape[:2], batch.offset
+    cells = summarise(batch.past, batch.cell)
     features = build(cells, batch.ages, optical.estimate(cells.mean, cells.seen, batch.ages), leads)
-    shown = sampling_mask(recipe.sampling, progress, batch.ages[0] + 1, leads, count).to(batch.past.device)
+    inputs = network.core_ages(batch.ages)[0] // network.config.stride + 1
+    shown = sampling_mask(recipe.sampling, progress, inputs, leads + 1, count).to(batch.past.device)
+    # Neighbouring leads teach much the same, so every other one gives as good a gradient for half the work.
+    chosen = slice(int(torch.randint(2, ())), None, 2)
+    truth = batch.truth[:, chosen]
     with _mixed(batch, recipe):
         encoding = network.encode(features, batch.scale, leads, shown=shown, truncate=recipe.truncate)
-        output = network(features, encoding, slice(leads))
+        output = network(features, encoding, chosen)
         # A third of the steps gives as good a gradient for a third of the work.
         increments = [pair for step in encoding.steps for pair in step.increments][::3]
         decoupling = decoupling_loss(network.core.adapter, increments)
 
     fine = fine_fields(batch.past[:, -1:], features.now)
-    scored = places(torch.zeros_like(fine[0]))[:, batch.offset[0] :: CELL, batch.offset[1] :: CELL]
+    scored = places(torch.zeros_like(fine[0]))[:, row :: batch.cell, col :: batch.cell]
     distribution = output.at(scored, fine)
-    error = exceedance_loss(distribution, batch.truth, detection_floor(batch.past[:, -1:]))
+    error = exceedance_loss(distribution, truth, detection_floor(batch.past[:, -1:]))
     if recipe.loss != "exceedance":  # on top, because nothing else would teach it the chances
-        wanted = batch.truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
+        wanted = truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
         median = distribution._replace(echoes=ECHOES._replace(min_dbz=0)).quantile_dbz(0.5).clamp(min=0)
-        error = error + pixel_loss(recipe.loss, median / TOP_DBZ, wanted, batch.truth)
-    later = [step for step in encoding.frames if step]
-    predicted = torch.stack([encoding.steps[step - 1].prediction for step in later]).float()  # type: ignore[misc]
-    frames = F.mse_loss(predicted, torch.stack([encoding.frames[step] for step in later]).float())
-    yield (error, FRAME_WEIGHT * frames + recipe.decoupling * decoupling)
+        error = error + pixel_loss(recipe.loss, median / TOP_DBZ, wanted, truth)
+    errors = [
+        F.mse_loss(encoding.steps[step - 1].prediction.float(), frame.float())  # type: ignore[union-attr]
+        for step, frame in encoding.frames.items()
+        if step
+    ]
+    yield (error, FRAME_WEIGHT * sum(errors) / max(len(errors), 1) + recipe.decoupling * decoupling)
 
 
 def predictor_parts(network: Predictor, batch: Batch, recipe: Recipe, progress: float) -> Iterator[Part]:

@@ -45,7 +45,7 @@ class Session:
         self._holdout, self._start, self._path = holdout, start, checkpoint.path_for(output)
         self._console = group.console()
         self._say, self._best_csi = self._console.print, 0.0
-        self._before = self._nowcaster(deepcopy(network).to(group.device)) if start else None
+        self._before = self._nowcaster(weights.load(start)[0].to(group.device)) if start else None
         plan = asdict(recipe) | {
             "architecture": network.architecture,
             "config": asdict(network.config),

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -80,10 +81,9 @@ def train(
         network = weights.load(start)[0] if start else None
         if network and arch not in (None, network.architecture):
             raise ValueError(f"{start} holds {network.architecture}, not {arch}")
-        if network and config:
-            raise ValueError("--config cannot change the size of the weights that --init names")
         architecture = network.architecture if network else arch or "guided"
-        size = architectures.configure(architecture, preset, options.assignments("--config", config))
+        changes = (asdict(network.config) if network else {}) | options.assignments("--config", config)
+        size = architectures.configure(architecture, preset, changes)
         recipe = recipe_for(
             architecture,
             preset,
@@ -106,7 +106,10 @@ def train(
             runs = load_runs(source, folder, group)
             shapes = sorted({run.shape for run in runs})
             torch.manual_seed(seed)
-            network = network or architectures.build(architecture, size, shapes[0])
+            if network:
+                network = architectures.resized(network, size)
+            else:
+                network = architectures.build(architecture, size, shapes[0])
             if network.grid and shapes != [network.grid]:
                 found = ", ".join(f"{rows}x{cols}" for rows, cols in shapes)
                 fixed = f" ({network.grid[0]}x{network.grid[1]})" * (len(shapes) == 1)

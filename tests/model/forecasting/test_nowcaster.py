@@ -162,11 +162,11 @@ def test_working_a_lead_at_a_time_changes_nothing(storm, monkeypatch):
 @pytest.mark.parametrize("cell", [4, 5, 8])
 def test_pixels_are_served_as_they_are_trained(cell):
     torch.manual_seed(cell)
-    cells = CellDistributions(*(torch.randn(1, 3, channels, 4, 8) for channels in (3, 2, 2, 1)))
+    cells = CellDistributions(torch.randn(1, 3, 8, 4, 8))
     fine = torch.rand(1, 2, 4 * cell, 8 * cell)
     unbounded = torch.full((3, 4, 8), 1000.0)
-    around, everywhere = pixels.surround(cells, unbounded, unbounded), torch.ones(3, 4, 8, dtype=torch.bool)
-    pieces = list(pixels.refine(around, fine, everywhere, ECHOES))
+    table = pixels.table(cells.values[0], unbounded, unbounded, unbounded)
+    pieces = list(pixels.refine(table, fine, unbounded > 0, ECHOES))
     logits = (piece.distribution.logit_at(22.4) for piece in pieces)
     served = pixels.paint(torch.zeros(3, 4, 8), cell, pieces, logits)
     trained = cells.at(places(torch.zeros_like(fine[0])), fine).logit_at(22.4)[0]

@@ -67,7 +67,7 @@ def test_a_tower_is_clutter_which_is_shown_but_never_forecast(cluttered):
     (run,) = archive_of(range(0, 12 * HOUR, 300), cluttered).runs
     assert np.argwhere(run.clutter).tolist() == [[y, x] for y in range(40, 43) for x in range(70, 74)]
     assert not run.rain[70:].any()
-    batch = Crops([run], Recipe(augment="none"), (96, 128), 1).batch(np.random.default_rng(0))
+    batch = Crops([run], Recipe(augment="none"), (96, 128), cells=False).batch(np.random.default_rng(0))
     assert (batch.past[:, :, 41, 71] == 50).all()
     assert (batch.truth.isnan().numpy() == run.clutter).all()
 
@@ -83,7 +83,9 @@ def test_crops_prefer_the_rainy_hours_and_places(showers):
     scans = showers((256, 256), [(200, 40)], (0, 0.1), times=100)
     scans[:60] = scans[75:] = -32
     runs = archive_of(range(0, 100 * 120, 120), scans).runs
-    batch = Crops(runs, Recipe(batch=50, side=96, augment="none"), None, 1).batch(np.random.default_rng(0))
+    batch = Crops(runs, Recipe(batch=50, side=96, augment="none"), None, cells=False).batch(
+        np.random.default_rng(0)
+    )
     assert (batch.past[:, -1].amax((1, 2)) > 30).all()
 
 

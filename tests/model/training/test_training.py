@@ -107,7 +107,7 @@ def test_a_checkpoint_goes_on_exactly_as_the_run_would_have(runs, tmp_path, name
 @pytest.mark.parametrize("name", ["convlstm", "memory-flow", "predrnn-v2", "predrnn++"])
 def test_truncation_carries_the_state_and_cuts_only_the_gradient(runs, name):
     recipe, results = recipe_for(name, side=32, augment="none"), {}
-    batch = Crops(runs, recipe, None, 1).batch(np.random.default_rng(0))
+    batch = Crops(runs, recipe, None, cells=False).batch(np.random.default_rng(0))
     for truncate in (None, 19, 4):
         network, parts = tiny(name), []
         for error, auxiliary in predictor_parts(network, batch, replace(recipe, truncate=truncate), 0.4):

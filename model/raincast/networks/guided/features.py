@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raincast.devices import constant
 from raincast.motion import flow as optical
 from raincast.motion.fields import blur, places, pool, resize, sample
 
@@ -63,6 +64,11 @@ class Features(NamedTuple):
     static: Static
     motions: Tensor  # (n, MOTIONS, 2, y / 2, x / 2): other estimates of the motion, less `flow`
     regime: Tensor  # per patch: how well each scale has persisted lately, and the rain all around
+
+
+def cell_pixels(pixel_km: float, shape: Sequence[int]) -> int:
+    """Cells stay near 4 km on fine grids, up to 32 pixels, as long as 8 of them fit along each side."""
+    return max(CELL, min(round(CELL / pixel_km), 8 * CELL, min(shape) // 8))
 
 
 def _intensity(dbz: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,12 +129,12 @@ def build(cells: Cells, ages: Sequence[int], flow: Tensor, leads: int) -> Featur
     """The features of scans whose grid is a whole number of patches."""
     count, times, rows, cols = cells.mean.shape
     paths = optical.upstream(flow, max(leads, ages[0]))
-    age = flow.new_tensor(ages)[:, None, None]
-    steps = -age.diff(dim=0)  # between one scan and the next
+    age = constant(tuple(ages), flow.device)[:, None, None]
+    steps = optical.steps_between(ages, flow.device)
 
     # Move every scan forward to the issue time: what then differs between them is growth and decay.
     stack = torch.stack([cells.mean * cells.seen, cells.peak * cells.seen, cells.seen], 2).flatten(0, 1)
-    origins = places(resize(paths[:, list(ages)].flatten(0, 1), (rows, cols)))
+    origins = places(resize(torch.stack([paths[:, age] for age in ages], 1).flatten(0, 1), (rows, cols)))
     moved = sample(stack, origins, "zeros").unflatten(0, (count, times))
     mean, peak, seen = moved.unbind(2)  # each (n, time, y, x)
     mean, peak = (total / seen.clamp(min=1e-3) for total in (mean, peak))
@@ -197,7 +203,7 @@ def _motions(aligned: Tensor, seen: Tensor, steps: Tensor, flow: Tensor) -> Tens
     near = near + 0.1 * blur(near, 4)
     left = optical.solve(torch.cat([near, far, blur(always, 8)[:, None]], 1), 0.1)
     # `systems` was measured on a grid of half the size, so it is doubled.
-    left = (left * left.new_tensor([1, 1, 1, 2, 1])[:, None, None, None]).clamp(-1.5, 1.5)
+    left = (left * constant((1, 1, 1, 2, 1), left.device)[:, None, None, None]).clamp(-1.5, 1.5)
     flow = pool(flow, 2)  # the last two corrections make it smoother, and slower
     return torch.cat([left, (blur(flow, 10) - flow)[:, None], -0.3 * flow[:, None]], 1)
 

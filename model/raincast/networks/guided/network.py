@@ -11,6 +11,7 @@ to about unit size. The layers' names are stored in weight files, and their orde
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
@@ -18,13 +19,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from raincast.devices import constant
 from raincast.motion.fields import blur, places, pool, resize, sample, sample_each
 from raincast.networks.guided.distribution import CellDistributions
 from raincast.networks.guided.features import MOTIONS, MOVING, PATCH, REGIME, Features, Static
 from raincast.networks.recurrent.predrnn import PredRNNV2
 from raincast.networks.recurrent.rollout import MAX_LAYERS, State, Step, rollout, to_patches
 
-RECURRENT_SCANS = 6  # once trained, the core gains nothing from older scans; the encoder still sees them
+MAX_CORE_AGE = 6  # steps: the core gains nothing from older scans, though the encoder still sees them
 STATIC = len(Static._fields)
 FACTS, CLOCK, LEARNED = 4, 6, 6  # channels: about the feed, about the lead, and learned per cell
 MIXED = MOVING + 2 + 1 + 2 + STATIC - 1  # fields that the median is mixed from: see `forward`
@@ -33,10 +35,12 @@ MIXED = MOVING + 2 + 1 + 2 + STATIC - 1  # fields that the median is mixed from:
 @dataclass(frozen=True)
 class GuidedConfig:
     cell_width: int = 16  # half of the channels per cell
-    width: int = 48  # channels per half-patch and patch
-    memory_width: int = 32  # this and the rest are PredRNN-V2's
+    width: int = 48  # the encoder's channels per half-patch and patch
+    decoder_width: int = 32  # channels per half-patch
+    memory_width: int = 16  # this and the rest are PredRNN-V2's
     layers: int = 2
     kernel: int = 3
+    stride: int = 3  # scans or leads from one of its steps to the next
 
     def __post_init__(self) -> None:
         if min(astuple(self)) < 1 or self.layers > MAX_LAYERS or self.kernel % 2 == 0:
@@ -64,6 +68,12 @@ def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation:
 def _packed(*fields: Tensor) -> Tensor:
     """Joined along the channels, in the memory layout that convolutions are fastest in."""
     return torch.cat(fields, 1).contiguous(memory_format=torch.channels_last)
+
+
+def _as_matrix(layer: nn.Conv2d, count: int) -> tuple[Tensor, Tensor]:
+    """A 1x1 convolution's (count, outputs, inputs) weights and (outputs, 1) bias."""
+    assert layer.bias is not None
+    return layer.weight.flatten(1).expand(count, -1, -1), layer.bias[:, None]
 
 
 class Residual(nn.Module):
@@ -102,6 +112,7 @@ class Guided(nn.Module):
         self.steer = _conv(deep, MOTIONS + 2, 1)
         self.steer_halves = _conv(width, MOTIONS + 2, 1)
         # Decoder.
+        width = config.decoder_width
         self.read_ground = nn.Sequential(_conv(STATIC + 2, width, 4, 2), nn.SiLU(), _conv(width, width))
         self.clock = nn.Sequential(nn.Linear(CLOCK, width), nn.SiLU(), nn.Linear(width, width))
         self.arrive = _conv(deep + thin + 1, width, 1)
@@ -115,14 +126,18 @@ class Guided(nn.Module):
                 for parameter in layer.parameters():
                     parameter.mul_(0.1)
 
+    def core_ages(self, ages: Sequence[int]) -> list[int]:
+        """The ages of the scans that the core reads."""
+        return [age for age in ages if age <= MAX_CORE_AGE and age % self.config.stride == 0]
+
     def encode(self, features: Features, scale: Tensor, leads: int, **options: Any) -> Encoding:
         """`scale` is (n, 2): minutes per step and km per cell. Training passes `options` on to `rollout`."""
-        ages = [age for age in features.ages if self.training or age < RECURRENT_SCANS]
+        stride, ages = self.config.stride, self.core_ages(features.ages)
         oldest, flow, static = ages[0], pool(features.flow, 2), torch.cat(features.static, 1)
-        logs = (scale / scale.new_tensor([6, 5])).log().clamp(-1.3, 1.5)  # about 0 for a typical feed
-        history = scale.new_tensor([len(features.ages) / 5 - 1, math.log(features.ages[-2])])
+        logs = (scale / constant((6, 5), scale.device)).log().clamp(-1.3, 1.5)  # about 0 for a typical feed
+        history = constant((len(features.ages) / 5 - 1, math.log(features.ages[-2])), scale.device)
         facts = torch.cat([logs, history.expand_as(logs)], 1)[..., None, None]  # (n, FACTS, 1, 1)
-        clock = _clock(logs, oldest, leads)
+        clock = _clock(logs, oldest, leads + stride - 1)
 
         # 1. Encode.
         inputs = 4 * features.moving, 2 * static, 2 * features.broad, 2 * features.now
@@ -137,12 +152,16 @@ class Guided(nn.Module):
 
         # 2. The core's frames are the aligned scans less the newest, so it sees growth and decay, not motion.
         # Step 0 reads the oldest scan. The encoder and the clock are added to the bottom layer's gates.
-        changes = to_patches(3 * features.changes[:, -len(ages) :], PATCH, PATCH).to(patches.dtype).unbind(1)
-        frames = {oldest - age: _packed(change) for age, change in zip(ages, changes, strict=True)}
-        drive, ticks = self.drive(F.silu(patches)), self.core_clock(clock)[..., None, None].unbind(1)
-        drives, numbers = (drive + tick for tick in ticks), range(oldest + leads)
+        changes = to_patches(3 * features.changes, PATCH, PATCH).to(patches.dtype).unbind(1)
+        frames = {(oldest - age) // stride: _packed(changes[features.ages.index(age)]) for age in ages}
+        drive, ticks = self.drive(F.silu(patches)), self.core_clock(clock[:, ::stride])[..., None, None]
+        drives, numbers = (drive + tick for tick in ticks.unbind(1)), range(ticks.shape[1])
         steps = list(rollout(self.core, State(), frames, numbers, drives=drives, **options))
-        states = torch.stack([step.hidden for step in steps[oldest:]], 1)
+        # The state travels with the air, so the leads between two steps can be interpolated.
+        states = torch.stack([step.hidden for step in steps[oldest // stride :]], 1).float()
+        between = torch.arange(leads, device=flow.device)[:, None] / stride
+        nearness = (1 - (between - torch.arange(states.shape[1], device=flow.device)).abs()).relu()
+        states = torch.einsum("ls,nscyx->nlcyx", nearness, states)
 
         # 3. Steer. Each lead adds its own blend of the other estimates of the motion, and a free vector.
         turns = self.steer(states.flatten(0, 1)).float().unflatten(0, (-1, leads)).cumsum(1)
@@ -150,7 +169,9 @@ class Guided(nn.Module):
         root_lead = torch.arange(1, leads + 1, device=flow.device).sqrt()[:, None, None, None]
         turns = turns + root_lead * self.steer_halves(halves).float()[:, None]  # counts most at first
         blend, free = turns.split([MOTIONS, 2], 2)  # (n, leads, channels, y / 2, x / 2)
-        steering = (blend[:, :, :, None] * features.motions[:, None]).sum(2) + free / 4
+        steering = free / 4
+        for weight, other in zip(blend.split(1, 2), features.motions.split(1, 1), strict=True):
+            steering = steering.addcmul(weight, other)
 
         # Rain grows over the same hills as the rain before it did, so sum what each path passes over.
         terrain = pool(torch.cat([features.static.wide_growth, features.static.mean], 1), 2)
@@ -159,16 +180,16 @@ class Guided(nn.Module):
         return Encoding(
             cells=torch.cat([features.moving, features.seen, learned], 1),
             halves=self.learn_halves(halves).float(),
-            states=states.float(),
+            states=states,
             steering=steering,
             trail=met.cumsum(1) / root_lead,
             ground=self.read_ground(_packed(2 * static, (features.flow / 2).clamp(-3, 3))),
-            clock=clock[:, oldest:],
+            clock=clock[:, oldest : oldest + leads],
             frames=frames,
             steps=steps,
         )
 
-    def forward(self, features: Features, encoding: Encoding, leads: slice) -> CellDistributions:
+    def forward(self, features: Features, encoding: Encoding, leads: slice | Tensor) -> CellDistributions:
         """The distributions of some leads. Convolutions see them as a batch of n * leads."""
         clock, size = encoding.clock[:, leads], features.now.shape[2:]
         count, times = clock.shape[:2]
@@ -177,8 +198,9 @@ class Guided(nn.Module):
         path = features.paths[:, 1:][:, leads].flatten(0, 1)
         shift = path - sample(encoding.steering[:, leads].flatten(0, 1), places(path / 2))
         half_origin = places(shift / 2)
-        beyond = (half_origin.abs() - 1).clamp(min=0) * shift.new_tensor([[[size[1]]], [[size[0]]]])
-        beyond = beyond.amax(1, keepdim=True).detach()  # how far outside the grid that is, in half cells
+        extent = constant((size[1], size[0]), shift.device)[:, None, None]
+        beyond = (half_origin.abs() - 1).clamp(min=0) * extent  # half cells outside the grid
+        beyond = beyond.amax(1, keepdim=True).detach()
         shift = resize(shift, size).unflatten(0, (count, times))
         origin = places(shift)
 
@@ -187,18 +209,23 @@ class Guided(nn.Module):
         trail = resize(encoding.trail[:, leads].flatten(0, 1), size).unflatten(0, (count, times))
         static = torch.cat(features.static[:-1], 1)[:, None].expand(-1, times, -1, -1, -1)  # but `coverage`
         parts = moving, broad, seen / 4, trail, static, learned / 4  # all but the last are MIXED
-        fields = _packed(*(part.flatten(0, 1) for part in parts))
+        fields = torch.cat(parts, 2).flatten(0, 1)
         state = sample(encoding.states[:, leads].flatten(0, 1), half_origin)
         halves = sample_each(encoding.halves, half_origin.unflatten(0, (count, times)), "zeros").flatten(0, 1)
 
         # 5. Decode. The head gives a weight for each mixed field, and five values more, per cell.
-        inputs = 3 * fields
-        x = self.arrive(_packed(2 * state, halves, beyond / (beyond + 16))) + self.arrive_cells(inputs)
-        x = x + self.clock(clock).flatten(0, 1)[..., None, None] + encoding.ground.repeat_interleave(times, 0)
-        x = resize(self.decode_halves(F.silu(self.decode(x))), size)
-        weights, rest = self.head(F.silu(x + self.decode_cells(inputs))).float().split([MIXED, 5], 1)
-        mixture = (weights * fields[:, :MIXED]).sum(1).unflatten(0, (count, times))  # (n, leads, y, x)
-        bias, linear, quadratic, finest, coarser = rest.contiguous().unflatten(0, (count, times)).unbind(2)
+        x = self.arrive(_packed(2 * state, halves, beyond / (beyond + 16)))
+        x = x + F.conv2d(fields, 3 * self.arrive_cells.weight.contiguous(), self.arrive_cells.bias, 2)
+        x = x.unflatten(0, (count, times)) + self.clock(clock)[..., None, None] + encoding.ground[:, None]
+        x = self.decode_halves(F.silu(self.decode(x.flatten(0, 1))))
+        # The two layers per cell run as matrix products, which change the memory layout at no cost.
+        fields, (read, read_bias) = fields.flatten(2), _as_matrix(self.decode_cells, len(x))
+        head, head_bias = _as_matrix(self.head, len(x))
+        x = resize(x + read_bias[..., None], size).flatten(2).mT  # (n * leads, cell, channel)
+        x = F.silu(x.baddbmm(fields.mT, read.mT, alpha=3))
+        weights, rest = head_bias.baddbmm(head, x.mT).float().split([MIXED, 5], 1)
+        mixture = (weights * fields[:, :MIXED]).sum(1).view(count, times, *size)
+        bias, linear, quadratic, finest, coarser = rest.view(count, times, 5, *size).unbind(2)
 
         # The constants below are what a head of zeros gives: extrapolation that loses its details with
         # lead, the finest first, and grows less certain. The clamps keep the exponentials in range.
@@ -211,7 +238,8 @@ class Guided(nn.Module):
         intercept = linear * centre + quadratic * median.square()  # makes the logit 0 at the median
         gains = torch.stack([finest + 0.3 * fresh, coarser + 0.8 * fresh], 2)
         gains = gains * seen * (linear + 2 * quadratic * median).unsqueeze(2)  # from intensity to logit
-        return CellDistributions(torch.stack([intercept, linear, quadratic], 2), shift, gains, carried)
+        coefficients = torch.stack([intercept, linear, quadratic], 2)
+        return CellDistributions(torch.cat([coefficients, gains, carried, shift], 2))
 
 
 def _clock(logs: Tensor, oldest: int, leads: int) -> Tensor:
