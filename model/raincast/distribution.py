@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from raincast.coarse import Coarse
 from raincast.rainfall import ZR
@@ -53,10 +52,10 @@ class Distribution(NamedTuple):
         ]
         return cls(*stacked)
 
-    def take(self, index: NDArray[np.intp]) -> "Distribution":
+    def take(self, index: Any) -> "Distribution":
         """The pixels at some flat indices of its arrays."""
-        taken: list[Any] = [field.take(index) if isinstance(field, np.ndarray) else field for field in self]
-        return Distribution(*taken)
+        arrays = {name: field for name, field in self._asdict().items() if getattr(field, "ndim", 0)}
+        return self._replace(**{name: field.take(index) for name, field in arrays.items()})
 
     def logit_at(self, dbz: Any) -> Any:
         """The logit of the chance of `dbz` or more, without the ceiling. `dbz` may add leading axes."""

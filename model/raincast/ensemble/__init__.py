@@ -4,8 +4,9 @@ The method is a Gaussian copula: correlated noise picks a quantile of each pixel
 depends only on the forecast, the seed, the member, the lead and the place, so any piece can be made alone.
 """
 
+from raincast.ensemble.backend import Backend
 from raincast.ensemble.members import Ensemble, Inputs, Pixels, Window, pieces
 from raincast.ensemble.spectrum import Texture
 from raincast.ensemble.texture import estimate_texture
 
-__all__ = ["Ensemble", "Inputs", "Pixels", "Texture", "Window", "estimate_texture", "pieces"]
+__all__ = ["Backend", "Ensemble", "Inputs", "Pixels", "Texture", "Window", "estimate_texture", "pieces"]

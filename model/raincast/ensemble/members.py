@@ -10,7 +10,8 @@ import numpy as np
 
 from raincast.coarse import Coarse
 from raincast.distribution import NEVER, Distribution, EchoRange
-from raincast.ensemble.noise import BLOCK, VALUES_AT_ONCE, Indices, Noise, logit, pixels_of
+from raincast.ensemble.backend import NUMPY, Array, Backend, as_indices, library, take
+from raincast.ensemble.noise import BLOCK, Indices, Noise, logit, pixels_of
 from raincast.ensemble.spectrum import Spectrum, Texture
 from raincast.rainfall import ZR
 from raincast.scans import Field
@@ -18,8 +19,6 @@ from raincast.swath import FINEST_PIXELS, substeps
 
 Window = tuple[slice, slice]  # rows and columns of the grid, each with a start and a stop
 Pixels = tuple[Indices, Indices]  # the row and the column of each
-
-PIECE = 128  # pixels along the squares in which a window is made, which bounds the working memory
 
 
 class Inputs(NamedTuple):
@@ -37,15 +36,21 @@ class Inputs(NamedTuple):
         leads = [Distribution.of([part.cut(*window) for part in parts], echoes) for parts in distributions]
         return cls(window, Distribution.stack(leads), scan[window])
 
-    def local(self, rows: Indices, cols: Indices) -> Pixels:
+    def on(self, backend: Backend) -> "Inputs":
+        *coefficients, echoes, ceiling = self.distribution
+        intercept, linear, quadratic, scan = map(backend.put, (*coefficients, self.scan))
+        ceiling = backend.put(np.minimum(ceiling, np.float32(echoes.max_dbz)))
+        return Inputs(self.window, Distribution(intercept, linear, quadratic, echoes, ceiling), scan)
+
+    def local(self, rows: Array, cols: Array) -> Pixels:
         """Pixels of the grid as pixels of the window. Those beyond it become the nearest within it."""
         (down, across), (height, width) = self.window, self.scan.shape
         return (rows - down.start).clip(0, height - 1), (cols - across.start).clip(0, width - 1)
 
-    def mark_unknown(self, values: Field, rows: Indices, cols: Indices) -> Field:
+    def mark_unknown(self, values: Array, rows: Array, cols: Array) -> Array:
         """Puts NaN into (member, lead, pixel) values where the forecast is unknown."""
         intercept = self.distribution.intercept[:, *self.local(rows, cols)]
-        if np.isnan(intercept).any():
+        if library(intercept).isnan(intercept).any():
             values += intercept * 0
         return values
 
@@ -53,14 +58,14 @@ class Inputs(NamedTuple):
 class _Table(NamedTuple):
     """The rates in some blocks, and where to find those of some places. Unknown places are dry here."""
 
-    rates: Field  # (member, entry) mm/h
-    slots: Indices  # (lead, block): the entry of the block's first pixel
-    blocks: Indices  # (reading, pixel): each place's block
-    within: Indices  # (reading, pixel): its entry, counted from its block's
+    rates: Array  # (member, entry) mm/h
+    slots: Array  # (lead, block): the entry of the block's first pixel
+    blocks: Array  # (reading, pixel): each place's block
+    within: Array  # (reading, pixel): its entry, counted from its block's
 
-    def entries(self, reading: int, pixels: slice = slice(None)) -> Indices:
+    def entries(self, reading: int, pixels: slice = slice(None)) -> Array:
         """(lead, pixel)."""
-        return self.slots.take(self.blocks[reading, pixels], 1) + self.within[reading, pixels]
+        return take(self.slots, self.blocks[reading, pixels], 1) + self.within[reading, pixels]
 
 
 class Ensemble:
@@ -80,13 +85,14 @@ class Ensemble:
         late: int = 0,
         period_minutes: float = 0,
         seed: int = 0,
+        backend: Backend = NUMPY,
     ) -> None:
         """`flow` is the whole grid's (2, y, x) pixels per step east and south, every `flow_spacing` pixels.
 
         `late` counts the steps from the newest scan to the issue time. Fields are means over
         `period_minutes`, or instants if that is 0.
         """
-        self._shape, self._flow, self._flow_spacing = shape, flow, flow_spacing
+        self._shape, self._flow, self._flow_spacing, self._backend = shape, flow, flow_spacing, backend
         self._leads, self._late, self._zr, self._step_hours = leads, late, zr, step_minutes / 60
         self._spectrum, self._seed = Spectrum(texture, step_minutes, pixel_km), seed
         speed = float(np.abs(flow).max())
@@ -97,7 +103,7 @@ class Ensemble:
     def _noise(self) -> Noise:
         """Made once some rain needs it."""
         steps = range(self._late + 1, self._late + self._leads + 1)
-        return Noise(self._spectrum, self._flow, self._flow_spacing, steps, self._seed)
+        return Noise(self._spectrum, self._flow, self._flow_spacing, steps, self._seed, self._backend)
 
     def around(self, window: Window) -> Window:
         """The window whose inputs the depths in this one are made from: rain passes through in a step."""
@@ -110,119 +116,133 @@ class Ensemble:
     def rates(self, inputs: Inputs, where: Window | Pixels, members: range) -> Field:
         """mm/h as (member, lead, y, x) in a window, or as (member, lead, pixel). `inputs` must cover them."""
         _require(inputs, _bounds(where))
-        return self._collect(where, members, lambda *pixels: self._rates(inputs, members, *pixels))
+        return self._collect(self._rates, inputs, where, members)
 
     def depths(self, inputs: Inputs, where: Window | Pixels, members: range) -> Field:
         """mm in the step up to each lead, shaped like `rates`. `inputs` must cover what is `around`."""
         _require(inputs, self.around(_bounds(where)))
-        return self._collect(where, members, lambda *pixels: self._depths(inputs, members, *pixels))
+        return self._collect(self._depths, inputs, where, members)
 
-    def _collect(self, where: Window | Pixels, members: range, make: Callable[..., Field]) -> Field:
+    def _collect(
+        self, make: Callable[..., Array], inputs: Inputs, where: Window | Pixels, members: range
+    ) -> Field:
         if not members or members.start < 0 or members.step != 1:
             raise ValueError(f"members must be a run of numbers from 0 up, not {members}")
-        rows, cols = where
+        (rows, cols), backend = where, self._backend
+        inputs = inputs.on(backend)
+
+        def at(y: Indices, x: Indices) -> Field:
+            values: Field = backend.fetch(make(inputs, members, backend.put(y), backend.put(x)))
+            return values
+
         if not (isinstance(rows, slice) and isinstance(cols, slice)):
-            return make(np.asarray(rows), np.asarray(cols))
+            return at(np.asarray(rows), np.asarray(cols))
 
         def square(piece: Window) -> Field:
             y, x = np.mgrid[piece]
-            return make(y.ravel() + rows.start, x.ravel() + cols.start).reshape(len(members), -1, *y.shape)
+            return at(y.ravel() + rows.start, x.ravel() + cols.start).reshape(len(members), -1, *y.shape)
 
         shape = rows.stop - rows.start, cols.stop - cols.start
-        if max(shape) <= PIECE:  # which saves a copy
-            return square(next(pieces(shape)))
+        if max(shape) <= backend.piece:  # which saves a copy
+            return square(next(pieces(shape, backend.piece)))
         result = np.empty((len(members), self._leads, *shape), np.float32)
-        for piece in pieces(shape):
+        for piece in pieces(shape, backend.piece):
             result[..., *piece] = square(piece)
         return result
 
-    def _rates(self, inputs: Inputs, members: range, rows: Indices, cols: Indices) -> Field:
+    def _rates(self, inputs: Inputs, members: range, rows: Array, cols: Array) -> Array:
         table = self._draw(inputs, members, rows[None], cols[None])
-        return inputs.mark_unknown(table.rates.take(table.entries(0), 1), rows, cols)
+        return inputs.mark_unknown(take(table.rates, table.entries(0), 1), rows, cols)
 
-    def _depths(self, inputs: Inputs, members: range, rows: Indices, cols: Indices) -> Field:
-        east, south = self._flow[:, rows // self._flow_spacing, cols // self._flow_spacing]
-        travel = np.array([[reading.travel] for reading in self._readings], np.float32)
+    def _depths(self, inputs: Inputs, members: range, rows: Array, cols: Array) -> Array:
+        backend, xp = self._backend, self._backend.xp
+        east, south = backend.put(self._flow)[:, rows // self._flow_spacing, cols // self._flow_spacing]
+        travel = backend.put(np.array([[reading.travel] for reading in self._readings], np.float32))
         path_rows, path_cols = (
-            (place + np.rint(travel * speed).astype(np.intp)).clip(0, size - 1)
+            (place + as_indices((travel * speed).round())).clip(0, size - 1)
             for place, speed, size in zip((rows, cols), (south, east), self._shape, strict=True)
         )
         table = self._draw(inputs, members, path_rows, path_cols)
-        rates = np.ascontiguousarray(table.rates.T)  # so that one look-up fetches every member
-        scans = self._zr.rain_rate(inputs.scan[inputs.local(path_rows, path_cols)])[..., None]
-        observed = ~np.isnan(scans) & (self._late == 0)
-        depths = np.zeros((self._leads, len(rows), len(members)), np.float32)
-        at_once = max(VALUES_AT_ONCE // depths[:, 0].size, 1)
+        rates = table.rates.T.ravel().reshape(-1, len(members))  # so that one look-up fetches every member
+        dbz = inputs.scan[inputs.local(path_rows, path_cols)][..., None]
+        scans = xp.exp(self._zr.log_rate(dbz)) * (dbz >= self._zr.floor_dbz)
+        observed = ~xp.isnan(scans) & (self._late == 0)
+        depths = backend.zeros(self._leads, len(rows), len(members))
+        at_once = max(backend.values_at_once // (self._leads * len(members)), 1)
         for first, (index, reading) in product(range(0, len(rows), at_once), enumerate(self._readings)):
             part = slice(first, first + at_once)
             entries = table.entries(index, part)
             if reading.at_start:
                 # A step starts with the lead before it, and the first with the scan. Where there is no scan
                 # at the issue time, the same rain at the step's end stands in: that is the next reading.
-                terms = rates.take(np.concatenate([table.entries(index + 1, part)[:1], entries[:-1]]), 0)
-                np.copyto(terms[0], scans[index, part], where=observed[index, part])
+                terms = take(rates, xp.concatenate([table.entries(index + 1, part)[:1], entries[:-1]]), 0)
+                terms[0] = xp.where(observed[index, part], scans[index, part], terms[0])
             else:
-                terms = rates.take(entries, 0)
+                terms = take(rates, entries, 0)
             terms *= reading.weight * self._step_hours
             depths[:, part] += terms
-        return inputs.mark_unknown(np.moveaxis(depths, 2, 0), rows, cols)
+        return inputs.mark_unknown(xp.moveaxis(depths, 2, 0), rows, cols)
 
-    def _draw(self, inputs: Inputs, members: range, rows: Indices, cols: Indices) -> _Table:
+    def _draw(self, inputs: Inputs, members: range, rows: Array, cols: Array) -> _Table:
         """The rates at (reading, pixel) places. Only the blocks in which rain is possible are drawn."""
         # Number the blocks that hold the places.
+        backend, xp = self._backend, self._backend.xp
         top, left = rows.min() // BLOCK, cols.min() // BLOCK
-        extent = rows.max() // BLOCK - top + 1, cols.max() // BLOCK - left + 1
-        blocks = (rows // BLOCK - top) * extent[1] + cols // BLOCK - left
-        needed = np.flatnonzero(np.bincount(blocks.ravel()))
-        block_rows, block_cols = needed // extent[1] + top, needed % extent[1] + left
+        across = cols.max() // BLOCK - left + 1
+        blocks = (rows // BLOCK - top) * across + cols // BLOCK - left
+        (needed,) = xp.where(xp.bincount(blocks.ravel()))
+        block_rows, block_cols = needed // across + top, needed % across + left
 
         # Find the leads at which each may be wet.
-        pixels = np.ravel_multi_index(inputs.local(*pixels_of(block_rows, block_cols)), inputs.scan.shape)
-        possible = inputs.distribution.intercept.reshape(self._leads, -1).take(pixels, 1) > NEVER / 2
-        leads, wet = np.nonzero(possible.any((1, 2)))
-        slots = np.full((self._leads, needed[-1] + 1), len(wet))  # the last slot is the dry one
-        slots[leads, needed[wet]] = np.arange(len(wet))
+        (y, x), (height, width) = inputs.local(*pixels_of(block_rows, block_cols)), inputs.scan.shape
+        pixels = y * width + x
+        possible = take(inputs.distribution.intercept.reshape(self._leads, -1), pixels, 1) > NEVER / 2
+        leads, wet = xp.where(possible.any((1, 2)))
+        # The last slot is the dry one.
+        slots = xp.full((self._leads, int(needed[-1]) + 1), len(wet), device=backend.device)
+        slots[leads, needed[wet]] = backend.arange(len(wet))
 
         draws = range(members.start // 2, (members.stop + 1) // 2)
         wanted = slice(members.start % 2, members.start % 2 + len(members))
-        table = np.zeros((len(members), BLOCK, BLOCK, len(wet) + 1), np.float32)
+        table = backend.zeros(len(members), BLOCK, BLOCK, len(wet) + 1)
         parts = self._noise.blocks(draws, leads, block_rows[wet], block_cols[wet]) if len(wet) else ()
         for part, noise in parts:
-            distribution = inputs.distribution.take(pixels[..., wet[part]] + leads[part] * inputs.scan.size)
+            distribution = inputs.distribution.take(pixels[..., wet[part]] + leads[part] * height * width)
             table[..., :-1][..., part] = _rain_rates(distribution, logit(noise), self._zr)[wanted]
 
         within = (rows % BLOCK * BLOCK + cols % BLOCK) * (len(wet) + 1)
         return _Table(table.reshape(len(members), -1), slots, blocks, within)
 
 
-def pieces(shape: Sequence[int]) -> Iterator[Window]:
+def pieces(shape: Sequence[int], side: int = NUMPY.piece) -> Iterator[Window]:
     """Squares that cover a grid."""
-    rows, cols = ([slice(at, min(at + PIECE, size)) for at in range(0, size, PIECE)] for size in shape)
+    rows, cols = ([slice(at, min(at + side, size)) for at in range(0, size, side)] for size in shape)
     return product(rows, cols)
 
 
-def _rain_rates(distribution: Distribution, logits: Field, zr: ZR) -> Field:
+def _rain_rates(distribution: Distribution, logits: Array, zr: ZR) -> Array:
     """The mm/h of two members for each draw of (draw, ...) logistic noise; 0 where nothing is known.
 
     This is `zr.rain_rate(distribution.dbz_at(logits))`, in place. Most of a member's cost is here.
     """
-    unit, min_dbz, max_dbz = distribution.echoes
-    intercept = np.fmax(distribution.intercept, NEVER)
-    linear, quadratic = distribution.linear / (2 * unit), distribution.quadratic / unit**2
-    ceiling = np.minimum(distribution.ceiling_dbz, np.full_like(intercept, max_dbz))
-    dbz = np.empty((len(logits), 2, *intercept.shape), np.float32)
-    np.add(intercept, logits, out=dbz[:, 0])
-    np.subtract(intercept, logits, out=dbz[:, 1])
+    xp, (intercept, linear, quadratic, (unit, min_dbz, _), ceiling) = library(logits), distribution
+    intercept, linear, quadratic = (
+        xp.where(xp.isnan(intercept), NEVER, intercept),
+        linear / (2 * unit),
+        quadratic / unit**2,
+    )
+    dbz = xp.empty((len(logits), 2, *intercept.shape), dtype=xp.float32, device=logits.device)
+    xp.add(intercept, logits, out=dbz[:, 0])
+    xp.subtract(intercept, logits, out=dbz[:, 1])
     root = dbz * quadratic
-    root += np.square(linear)
-    np.sqrt(np.abs(root, out=root), out=root)  # a negative one belongs to a negative dBZ, which is dry
+    root += linear * linear
+    xp.sqrt(xp.abs(root, out=root), out=root)  # a negative one belongs to a negative dBZ, which is dry
     root += linear
     dbz /= root
-    weakest = max(np.nextafter(np.float32(min_dbz), np.float32(np.inf)), np.float32(zr.floor_dbz))
-    wet = dbz >= np.where(ceiling >= weakest, weakest, np.inf)
-    np.minimum(dbz, ceiling, out=dbz)
+    xp.minimum(dbz, ceiling, out=dbz)
+    wet = dbz >= float(max(np.nextafter(np.float32(min_dbz), np.float32(np.inf)), np.float32(zr.floor_dbz)))
     rates = zr.log_rate(dbz)
-    np.exp(rates, out=rates)
+    xp.exp(rates, out=rates)
     rates *= wet
     return rates.reshape(-1, *intercept.shape)
 

@@ -14,6 +14,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from raincast.ensemble.backend import Array, Backend, as_floats, as_indices, library, take
 from raincast.ensemble.spectrum import Spectrum
 from raincast.scans import Field
 
@@ -26,32 +27,33 @@ CROSSOVERS = (20, 160)  # wavelengths in pixels between the bands: 5 samples of 
 GROUP = 10  # draws that are balanced against each other
 ANGLE_SPREAD = 2.5  # radians between angles a period apart: enough to leave no correlation
 DRIFT_KM = 60.0  # Gaussian sigma of the motion that carries the noise; the flow itself would draw streaks
-VALUES_AT_ONCE = 160_000  # few enough to stay in cache, and enough that the calls to numpy cost little
 
-_WITHIN = np.arange(BLOCK)
-_FRACTIONS = ((_WITHIN + 0.5) / BLOCK).astype(np.float32)  # from a block's edge to its pixels' centres
+_FRACTIONS = (np.arange(BLOCK, dtype=np.float32) + 0.5) / BLOCK  # from a block's edge to its pixels' centres
 _STRIDE = 2 * SIDE  # fields are stored twice over each way, so that adding an offset needs no wrapping
 
 
-def logit(noise: Field) -> Field:
+def logit(noise: Array) -> Array:
     """The logit of the standard normal distribution function, which this cubic gives to 0.00015 in chance."""
-    return (np.float32(0.070566) * np.square(noise) + np.float32(1.5976)) * noise
+    return (0.070566 * (noise * noise) + 1.5976) * noise
 
 
-def pixels_of(rows: Indices, cols: Indices) -> tuple[Indices, Indices]:
+def pixels_of(rows: Array, cols: Array) -> tuple[Array, Array]:
     """The (4, 1, block) rows and (4, block) columns of the pixels in some blocks."""
-    return rows * BLOCK + _WITHIN[:, None, None], cols * BLOCK + _WITHIN[:, None]
+    within = library(rows).arange(BLOCK, device=rows.device)
+    return rows * BLOCK + within[:, None, None], cols * BLOCK + within[:, None]
 
 
 class Noise:
-    def __init__(self, spectrum: Spectrum, flow: Field, flow_spacing: int, steps: range, seed: int) -> None:
+    def __init__(
+        self, spectrum: Spectrum, flow: Field, flow_spacing: int, steps: range, seed: int, backend: Backend
+    ) -> None:
         """`flow` is (2, y, x) pixels per step. `steps` counts from the newest scan to each lead."""
-        self._seed, self._flow_spacing = seed, flow_spacing
+        self._seed, self._flow_spacing, self._backend, put = seed, flow_spacing, backend, backend.put
         sigma = DRIFT_KM / spectrum.pixel_km / flow_spacing
         down, across = (_gaussian(size, sigma) for size in flow.shape[1:])
-        self._drift = (down @ flow @ across.T).astype(np.float32)
+        self._drift = put((down @ flow @ across.T).astype(np.float32))
         # Uneven motion distorts the noise more with every step. Counting from the middle lead halves that.
-        self._travel = np.arange(len(steps), dtype=np.float32) - len(steps) // 2
+        self._travel = put(np.arange(len(steps), dtype=np.float32) - len(steps) // 2)
 
         random = np.random.default_rng([seed, 0])
         bands = [_band(spectrum, band, steps, random) for band in range(len(SPACINGS))]
@@ -61,14 +63,13 @@ class Noise:
         down, across = (np.square(np.diff(bands[1], axis=axis)).mean((1, 2)) for axis in (1, 2))
         between = (_FRACTIONS * (1 - _FRACTIONS))[:, None]
         kept = 1 - ((between * down)[:, None] + between * across) / corners
-        self._corner_weights = np.sqrt(corners / (total * kept))  # (4, 4, lead)
-        self._bands = [np.tile(band / np.sqrt(total)[:, None, None], (2, 2)).ravel() for band in bands]
+        self._corner_weights = put(np.sqrt(corners / (total * kept)))  # (4, 4, lead)
+        self._bands = [put(np.tile(band / np.sqrt(total)[:, None, None], (2, 2)).ravel()) for band in bands]
         angles = ANGLE_SPREAD * random.standard_normal((SIDE, SIDE), np.float32)
-        self._angles = np.tile(angles, (2, 2)).ravel()
+        self._angles = put(np.tile(angles, (2, 2)).ravel())
+        self._fractions, self._normal_scores = put(_FRACTIONS), put(_NORMAL_SCORES)
 
-    def blocks(
-        self, draws: range, leads: Indices, rows: Indices, cols: Indices
-    ) -> Iterator[tuple[slice, Field]]:
+    def blocks(self, draws: range, leads: Array, rows: Array, cols: Array) -> Iterator[tuple[slice, Array]]:
         """The (draw, 4, 4, block) noise of some blocks, a slice of them at a time."""
         groups = range(draws.start // GROUP, (draws.stop - 1) // GROUP + 1)
         skipped = draws.start % 2  # whole pairs are made
@@ -77,21 +78,23 @@ class Noise:
         offsets = np.concatenate([self._offsets(group) for group in groups], 1)
 
         # Neighbouring blocks share corners, and each corner is worked out once.
-        corners = leads, rows + np.array([[0], [0], [1], [1]]), cols + np.array([[0], [1], [0], [1]])
-        extent = leads.max() + 1, rows.max() + 2, cols.max() + 2
-        unique, of_block = np.unique(np.ravel_multi_index(corners, extent), return_inverse=True)
-        guides, long_waves = self._corners(offsets[1:], *np.unravel_index(unique, extent))
-        at_corners = np.concatenate([guides, long_waves[paired]])
+        xp, (height, width) = self._backend.xp, (int(rows.max()) + 2, int(cols.max()) + 2)
+        north_west = (leads * height + rows) * width + cols
+        corners = xp.stack([north_west + apart for apart in (0, 1, width, width + 1)])
+        unique, of_block = xp.unique(corners, return_inverse=True)
+        places = unique // (height * width), unique // width % height, unique % width
+        guides, long_waves = self._corners(self._backend.put(offsets[1:]), *places)
+        at_corners = xp.concatenate([guides, long_waves[paired]])
 
-        at_once = max(VALUES_AT_ONCE // (BLOCK**2 * len(at_corners)), 16)
+        at_once = max(self._backend.values_at_once // (BLOCK**2 * len(at_corners)), 16)
         for start in range(0, len(leads), at_once):
             part = slice(start, start + at_once)
-            values = _interpolate(at_corners.take(of_block[:, part], 1))
-            (east, south), angle, noise = np.rint(values[:2]).astype(np.intp), values[2], values[3:]
+            values = _interpolate(take(at_corners, of_block[:, part], 1), self._fractions)
+            (east, south), angle, noise = as_indices(values[:2].round()), values[2], values[3:]
             y, x = pixels_of(rows[part], cols[part])
             index = _wrap(y - south, x - east) + leads[part] * _STRIDE**2
-            short_waves = np.stack([self._bands[0][offset:].take(index) for offset in offsets[0, paired]])
-            noise *= self._corner_weights.take(leads[part], 2)
+            short_waves = xp.stack([self._bands[0][offset:].take(index) for offset in offsets[0, paired]])
+            noise *= take(self._corner_weights, leads[part], 2)
             noise += _rotate(short_waves, angle)
             yield part, noise[skipped : skipped + len(draws)]
 
@@ -100,9 +103,9 @@ class Noise:
         y, x = np.random.default_rng([self._seed, 1, group]).integers(0, SIDE, (2, len(SPACINGS), GROUP))
         return y * _STRIDE + x
 
-    def _corners(self, offsets: Indices, leads: Indices, rows: Indices, cols: Indices) -> tuple[Field, Field]:
+    def _corners(self, offsets: Array, leads: Array, rows: Array, cols: Array) -> tuple[Array, Array]:
         """(3, corner) shifts east and south and angles for the short waves; (draw, corner) longer waves."""
-        y, x = ((BLOCK * place).astype(np.float32) for place in (rows, cols))
+        y, x = as_floats(BLOCK * rows), as_floats(BLOCK * cols)
         shift = _read(self._drift, self._flow_spacing, y, x)
         shift *= self._travel[leads]
         y, x = y - shift[1], x - shift[0]
@@ -113,8 +116,8 @@ class Noise:
             _sample(field, spacing, starts[:, None] + leads * _STRIDE**2, y, x)
             for field, spacing, starts in zip(self._bands[1:], SPACINGS[1:], offsets, strict=True)
         )
-        waves = _balance(_rotate(medium, medium_angle) + long)
-        return np.concatenate([shift, short_angle[None]]), waves
+        waves = _balance(_rotate(medium, medium_angle) + long, self._normal_scores)
+        return self._backend.xp.concatenate([shift, short_angle[None]]), waves
 
 
 def _band(spectrum: Spectrum, band: int, steps: range, random: np.random.Generator) -> Field:
@@ -152,7 +155,7 @@ def _normal_scores(size: int = 4096) -> Field:
 _NORMAL_SCORES = _normal_scores()
 
 
-def _balance(values: Field) -> Field:
+def _balance(values: Array, normal_scores: Array) -> Array:
     """(draw, place) standard normal values, of which every group has about the same spread everywhere.
 
     Ten independent draws would be timid in some places and wild in others. That is sampling error, and it
@@ -160,24 +163,25 @@ def _balance(values: Field) -> Field:
     """
     groups = values.reshape(-1, GROUP, values.shape[1])
     # Python's sum adds in one order, whatever the number of places. Numpy's does not.
-    length = np.sqrt(sum(np.square(groups).swapaxes(0, 1), np.float32(1e-20)))
-    index = (groups / length[:, None] + 1) * (len(_NORMAL_SCORES) / 2)
-    return _NORMAL_SCORES.take(index.astype(np.intp), mode="clip").reshape(values.shape)
+    length = library(values).sqrt(sum((groups * groups).swapaxes(0, 1), 1e-20))
+    index = (groups / length[:, None] + 1) * (len(normal_scores) / 2)
+    return normal_scores.take(as_indices(index.clip(0, len(normal_scores) - 1))).reshape(values.shape)
 
 
-def _interpolate(corners: Field) -> Field:
+def _interpolate(corners: Array, fractions: Array) -> Array:
     """(layer, 4, 4, block) pixels from (layer, corner, block): north-west, north-east, then the south."""
     west, east = corners[:, ::2, None], corners[:, 1::2, None]
-    edges = west + (east - west) * _FRACTIONS[:, None]
+    edges = west + (east - west) * fractions[:, None]
     north, south = edges[:, :1], edges[:, 1:]
-    pixels = (south - north) * _FRACTIONS[:, None, None]
+    pixels = (south - north) * fractions[:, None, None]
     pixels += north
     return pixels
 
 
-def _rotate(draws: Field, angle: Field) -> Field:
+def _rotate(draws: Array, angle: Array) -> Array:
     """Turns each pair of (draw, ...) values by an angle, in place."""
-    cos, sin, one, other = np.cos(angle), np.sin(angle), draws[::2], draws[1::2]
+    xp = library(angle)
+    cos, sin, one, other = xp.cos(angle), xp.sin(angle), draws[::2], draws[1::2]
     from_one, from_other = one * sin, other * sin
     draws *= cos
     one += from_other
@@ -185,38 +189,33 @@ def _rotate(draws: Field, angle: Field) -> Field:
     return draws
 
 
-def _wrap(y: Indices, x: Indices) -> Indices:
+def _wrap(y: Array, x: Array) -> Array:
     """The index of a place in a periodic field. SIDE is a power of 2, so a mask takes the remainder."""
     return (y & (SIDE - 1)) * _STRIDE + (x & (SIDE - 1))
 
 
-def _sample(fields: Field, spacing: int, starts: Indices | int, y: Field, x: Field) -> Field:
+def _sample(fields: Array, spacing: int, starts: Array | int, y: Array, x: Array) -> Array:
     """Periodic fields, which begin at `starts`, at some places: bilinear."""
-    top, left, weights = _bilinear(*(np.stack([y, x]) / spacing))
-    index = starts + _wrap(top, left)
-    total = np.zeros(index.shape, np.float32)
-    for neighbour, weight in zip((0, 1, _STRIDE, _STRIDE + 1), weights, strict=True):
-        total += fields[neighbour:].take(index) * weight
-    return total
+    top, left, weights = _bilinear(y / spacing, x / spacing)
+    index, neighbours = starts + _wrap(top, left), (0, 1, _STRIDE, _STRIDE + 1)
+    return sum(fields[apart:].take(index) * weight for apart, weight in zip(neighbours, weights, strict=True))
 
 
-def _bilinear(y: Field, x: Field) -> tuple[Indices, Indices, list[Field]]:
+def _bilinear(y: Array, x: Array) -> tuple[Array, Array, list[Array]]:
     """The sample to the north-west of each place, and the weights of the four around it."""
-    top, left = np.floor(y), np.floor(x)
+    top, left = map(library(y).floor, (y, x))
     weights = [down * across for down in (top + 1 - y, y - top) for across in (left + 1 - x, x - left)]
-    return top.astype(np.intp), left.astype(np.intp), weights
+    return as_indices(top), as_indices(left), weights
 
 
-def _read(fields: Field, spacing: int, y: Field, x: Field) -> Field:
+def _read(fields: Array, spacing: int, y: Array, x: Array) -> Array:
     """(layer, y, x) fields, sampled every `spacing` pixels, at some places. They level off at an edge."""
     layers, height, width = fields.shape
-    top, left, weights = _bilinear(*(np.stack([y, x]) / spacing - 0.5))
-    around = [(top + down, left + across) for down in (0, 1) for across in (0, 1)]
-    total = np.zeros((layers, len(y)), np.float32)
-    for place, weight in zip(around, weights, strict=True):
-        index = np.ravel_multi_index(place, (height, width), mode="clip")
-        total += fields.reshape(layers, -1).take(index, 1) * weight
-    return total
+    top, left, weights = _bilinear(y / spacing - 0.5, x / spacing - 0.5)
+    rows = [(top + down).clip(0, height - 1) for down in (0, 1)]
+    cols = [(left + across).clip(0, width - 1) for across in (0, 1)]
+    values = (take(fields.reshape(layers, -1), row * width + col, 1) for row in rows for col in cols)
+    return sum(value * weight for value, weight in zip(values, weights, strict=True))
 
 
 def _gaussian(size: int, sigma: float) -> NDArray[np.float64]:

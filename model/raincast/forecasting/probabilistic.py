@@ -1,5 +1,6 @@
 """A network's forecast: a distribution per pixel gives the sharp field, the chances and the depths."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -9,8 +10,9 @@ from torch import Tensor
 
 from raincast import coarse
 from raincast.coarse import Coarse
+from raincast.devices import chunk_size
 from raincast.distribution import NEVER, Distribution
-from raincast.ensemble import Ensemble, Inputs, Texture, Window, estimate_texture, pieces
+from raincast.ensemble import Backend, Ensemble, Inputs, Texture, Window, estimate_texture, pieces
 from raincast.forecasting import inference, pixels, sharp
 from raincast.forecasting.accumulation import expected_depths
 from raincast.forecasting.bounds import Bounds
@@ -110,6 +112,7 @@ class ProbabilisticForecast(Forecast):
     ) -> Iterator[tuple[Window, Field]]:
         """The members square by square, each (member, lead, y, x), so that they are never all in memory."""
         history, distributions, scan = self._history, list(self.distributions()), self.persistence()
+        backend = _backend(history.newest.device, len(members) * len(self.dbz))
         ensemble = Ensemble(
             shape=history.shape,
             flow=self.extrapolator().flow.numpy(force=True) * history.cell,
@@ -122,9 +125,10 @@ class ProbabilisticForecast(Forecast):
             late=history.late,
             period_minutes=history.period * history.step_minutes,
             seed=seed,
+            backend=backend,
         )
         make = ensemble.depths if depths else ensemble.rates
-        for window in pieces(history.shape):
+        for window in pieces(history.shape, backend.piece):
             inputs = Inputs.cut(
                 distributions, self.echoes, scan, ensemble.around(window) if depths else window
             )
@@ -155,3 +159,12 @@ class ProbabilisticForecast(Forecast):
     def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
         painted = pixels.paint(self._background(dry), self._history.cell, pieces, values)
         return self._history.crop(painted).contiguous()
+
+
+def _backend(device: torch.device, fields: int) -> Backend:
+    """For so many members times leads. On a CPU numpy is the quicker, and gives the service's very values."""
+    usual = Backend()
+    if device.type == "cpu":
+        return usual
+    values = chunk_size(device, on_cpu=usual.values_at_once, bytes_each=48)
+    return Backend(torch, device, max(math.isqrt(values // fields) // usual.piece, 1) * usual.piece, values)

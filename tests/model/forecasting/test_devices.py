@@ -5,6 +5,7 @@ from pretend_gpu import GPU, pretend_gpu
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from raincast import Nowcaster
+from raincast.devices import chunk_size
 from raincast.motion import fields
 
 SCALE = {"step_minutes": 5, "pixel_km": 1.0}
@@ -63,6 +64,40 @@ def test_the_cuda_branches_mix_no_devices(showers, model, shape, pixel_km):
         assert_alike(products(nowcaster, scans, pixel_km=pixel_km), expected, 1e-3)
         forecast = nowcaster.forecast(scans, leads=2, period_minutes=5, **SCALE)
         assert forecast.quantile(0.9).shape == forecast.member_depths(2).shape[1:] == (2, *shape)
+
+
+@pytest.mark.parametrize("period_minutes", [0, 5])
+def test_members_are_made_on_the_gpu_and_are_those_of_the_cpu(storm, period_minutes):
+    def members(forecast):
+        return forecast.members(3, seed=1), forecast.member_depths(3, seed=1)
+
+    scans, options = storm.copy(), SCALE | {"leads": 3, "period_minutes": period_minutes}
+    scans[..., :20] = np.nan
+    expected = members(Nowcaster.load(device="cpu", bfloat16=False).forecast(scans, **options))
+    with pretend_gpu() as gpu:
+        forecast = Nowcaster.load().forecast(scans, **options)
+        assert forecast.texture
+        gpu.calls = 0
+        found = members(forecast)
+    assert gpu.calls > 500
+    assert_alike(found, expected, 1e-3)
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
+
+
+def test_chunks_follow_the_free_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 3000)  # torch keeps 2000 of these for reuse
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 1000)
+    for free, expected in ((38_000, 1000), (2000, 100), (0, 60)):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (free, 80_000))
+        assert chunk_size(GPU, on_cpu=60, bytes_each=10) == expected
+
+
+def test_a_gpu_takes_scattered_showers_in_one_piece_with_much_the_same_result(showers):
+    scans = showers((400, 900), [(60, 60), (330, 400), (80, 800)], (1, 2), times=4)
+    expected = products(Nowcaster.load(device="cpu", bfloat16=False), scans)
+    with pretend_gpu():
+        assert_alike(products(Nowcaster.load(), scans), expected, 0.04)
 
 
 def test_a_gpu_is_given_large_grids_in_no_more_calls_than_small_ones(storm):
