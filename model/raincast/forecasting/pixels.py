@@ -56,7 +56,7 @@ def refine(cells: Tensor, fine: Tensor, wanted: Tensor, echoes: EchoRange) -> It
     firsts = (steps * (down + 2) + rows) * (across + 2) + cols  # of each cell's nine neighbours
     corners = ((steps * down + rows) * across * cell + cols) * cell
     neighbours = _square(3, across + 2, device)
-    at_once = chunk_size(device, on_cpu=32_768, bytes_each=160) // cell**2
+    at_once = chunk_size(device, on_cpu=32_000, bytes_each=160) // cell**2
     for start in range(0, len(firsts), at_once):
         part = slice(start, start + at_once)
         values = cells.flatten(1).gather(1, (firsts[part] + neighbours).flatten().expand(len(cells), -1))

@@ -1,28 +1,30 @@
-"""From Redis to NetCDF. Compressed layers are parked on disk one by one, for a child process to write out.
+"""From Redis to NetCDF. Compressed tiles are parked on disk, for a child process to write out.
 
-So the parent holds one lead at a time, and Redis may drop the forecast while the child is still writing.
+So the parent holds a small part at a time, and Redis may drop the forecast while the child is still writing.
 """
 
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
-from raincast import cf, scans
+from raincast import cf
 from raincast_service.errors import BadRequest
 from raincast_service.ingest import Grid
 from raincast_service.products import netcdf
+from raincast_service.products.netcdf_file import CHUNK_SIDE
 from raincast_service.products.values import Moment
-from raincast_service.region.records import ForecastRecord, utc
+from raincast_service.region.records import ForecastRecord, Variable, utc
 from raincast_service.region.state import Region
 from raincast_service.store import layout
 from raincast_service.store.regions import Store
-from raincast_service.store.tiles import Window, fields, whole
+from raincast_service.store.tiles import Address, Window, fields, whole
 
 DEPTHS = ("accumulation", "depth")
 
@@ -39,6 +41,13 @@ class Cut:
     @classmethod
     def whole(cls, region: Region, record: ForecastRecord) -> Self:
         return cls(list(cf.FORECAST_FIELDS), list(range(len(record.leads))), whole(region.grid.shape))
+
+    def chunks(self) -> Iterator[tuple[tuple[int, int], Window]]:
+        """Of the file: where each begins in it, and its window of the grid."""
+        rows, cols = self.window
+        for top, left in product(*(range(span.start, span.stop, CHUNK_SIDE) for span in self.window)):
+            bottom, right = min(top + CHUNK_SIDE, rows.stop), min(left + CHUNK_SIDE, cols.stop)
+            yield (top - rows.start, left - cols.start), (slice(top, bottom), slice(left, right))
 
 
 def some_of(names: Sequence[str]) -> Any:
@@ -88,25 +97,30 @@ class DownloadParams(BaseModel):
         return rows, cols
 
 
+def _addresses(record: ForecastRecord, cut: Cut) -> dict[tuple[Variable, int, int], Address]:
+    """The layers that a cut is made from, by variable, lead and threshold."""
+    wanted: list[tuple[Variable, int, int]] = [("dbz", lead, 0) for lead in cut.leads]
+    if set(DEPTHS) & set(cut.variables):
+        wanted += [("accumulation", lead, 0) for lead in cut.leads]
+    if "depth" in cut.variables:  # what the accumulation has gained since the lead before
+        wanted += [("accumulation", lead - 1, 0) for lead in cut.leads if lead]
+    if "probability" in cut.variables:
+        thresholds = range(len(record.scoring.thresholds_mm_h))
+        wanted += [("probability", lead, one) for lead in cut.leads for one in thresholds]
+    return {layer: layout.address(record, *layer) for layer in wanted}
+
+
 async def park_forecast(store: Store, folder: Path, region: Region, record: ForecastRecord, cut: Cut) -> None:
-    for lead in cut.leads:
-        addresses = {"dbz": [layout.address(record, "dbz", lead)], "accumulation": [], "probability": []}
-        if set(DEPTHS) & set(cut.variables):
-            # A step's depth is what the accumulation has gained since the lead before.
-            ends = (lead, lead - 1) if lead and "depth" in cut.variables else (lead,)
-            addresses["accumulation"] = [layout.address(record, "accumulation", end) for end in ends]
-        if "probability" in cut.variables:
-            thresholds = range(len(record.scoring.thresholds_mm_h))
-            addresses["probability"] = [
-                layout.address(record, "probability", lead, one) for one in thresholds
-            ]
-        for name, layers in addresses.items():
-            park(folder, f"{name}-{lead}", await store.layers(region, layers, cut.window))
+    """Chunk by chunk, so that a tile which all leads share is read and unpacked once."""
+    addresses = _addresses(record, cut)
+    for (top, left), window in cut.chunks():
+        layers = await store.layers(region, list(addresses.values()), window)
+        park(folder, f"{top}-{left}", dict(zip(addresses, layers, strict=True)))
 
 
 async def park_frames(store: Store, folder: Path, region: Region) -> None:
     for frame in region.buffer:
-        park(folder, str(frame.time), [await store.layer(region, layout.scan_address(frame))])
+        park(folder, str(frame.time), await store.layer(region, layout.scan_address(frame)))
 
 
 def park(folder: Path, name: str, tiles: object) -> None:
@@ -117,11 +131,6 @@ def parked(folder: Path, name: str) -> Any:
     return pickle.loads((folder / name).read_bytes())
 
 
-def _fields(folder: Path, name: str) -> Iterator[scans.Field]:
-    if layers := parked(folder, name):
-        yield from fields(layers)
-
-
 def write_forecast(
     path: Path,
     folder: Path,
@@ -130,20 +139,25 @@ def write_forecast(
     cut: Cut,
     attributes: Mapping[str, str] | None = None,
 ) -> None:
-    def read(lead: int) -> netcdf.Lead:
-        totals = _fields(folder, f"accumulation-{lead}")
-        total = next(totals, None)
-        return netcdf.Lead(
-            time=utc(record.valid_times[lead]),
-            dbz=next(_fields(folder, f"dbz-{lead}")),
-            probability=_fields(folder, f"probability-{lead}"),
-            accumulation=total,
-            depth=None if total is None else total - next(totals, np.float32(0)),
-        )
+    def leads() -> Iterator[netcdf.Lead]:
+        thresholds = range(len(record.scoring.thresholds_mm_h)) if "probability" in cut.variables else ()
+        for (top, left), _ in cut.chunks():
+            layers = parked(folder, f"{top}-{left}")
+            read = dict(zip(layers, fields(list(layers.values())), strict=True))
+            for lead in cut.leads:
+                total, before = read.get(("accumulation", lead, 0)), read.get(("accumulation", lead - 1, 0), 0)
+                yield netcdf.Lead(
+                    time=utc(record.valid_times[lead]),
+                    dbz=read["dbz", lead, 0],
+                    probability=[read["probability", lead, one] for one in thresholds],
+                    accumulation=total,
+                    depth=None if total is None else total - before,
+                    corner=(top, left),
+                )
 
     netcdf.write_forecast(
         path,
-        map(read, cut.leads),
+        leads(),
         grid=grid.cut(*cut.window),
         issued_at=utc(record.time),
         step=timedelta(seconds=record.step),
@@ -158,7 +172,7 @@ def write_frames(path: Path, folder: Path, region: Region) -> None:
     grid, scoring = region.grid, region.scoring
     unobserved = np.broadcast_to(np.float32("nan"), grid.shape)
     frames = (
-        (utc(frame.time), unobserved if frame.missing else next(_fields(folder, str(frame.time))))
+        (utc(frame.time), unobserved if frame.missing else parked(folder, str(frame.time)).field())
         for frame in region.buffer
     )
     netcdf.write_frames(path, frames, grid=grid, zr=scoring.zr, thresholds_mm_h=scoring.thresholds_mm_h)

@@ -33,7 +33,8 @@ _SINCE_1970 = {
     "units_metadata": "leap_seconds: none",
 }
 # Rates and depths span too many decades for 16-bit packing. They are floats with few digits, which compress.
-_DIGITS = 4
+_DIGITS, _DECADES = 4, 20
+_SCALES = 10.0 ** (_DIGITS - 1 - np.arange(-_DECADES, _DECADES))  # by decade: to whole numbers of _DIGITS
 _DECIMALS = 3  # of a step's depth and a member's rate, as in the replies for points and areas
 _FORMS = {
     "reflectivity": Form("i2", 0.01),
@@ -45,13 +46,14 @@ _FORMS = {
 
 
 class Lead(NamedTuple):
-    """One step of a forecast. `probability` has the (y, x) chance of each threshold, lowest first."""
+    """One step of a forecast, or a chunk of it. `probability` has each threshold's chances, lowest first."""
 
     time: datetime
     dbz: Field
     probability: Iterable[Field]
     accumulation: Field | None  # mm since the issue time
     depth: Field | None = None  # mm in the step
+    corner: tuple[int, int] = (0, 0)  # the row and column of its first pixel
 
 
 def write_forecast(
@@ -78,15 +80,19 @@ def write_forecast(
     with create(
         path, grid, forms, others, {**cf.global_attributes(cf.FORECAST_TITLE, zr), **attributes}
     ) as file:
-        for row, lead in enumerate(leads):
-            _put_times(file, row, lead.time, issued_at, step)
-            _put_field(file, row, lead.dbz, zr, thresholds)
-            if "accumulation" in forms and lead.accumulation is not None:
-                file.put("accumulation", (row,), _truncated(lead.accumulation, slack=1e-5))
-            if "depth" in forms and lead.depth is not None:
-                file.put("depth", (row,), lead.depth.round(_DECIMALS))
-            for index, chance in enumerate(lead.probability if "probability" in forms else ()):
-                file.put("probability", (index, row), chance + lead.dbz * 0)  # takes over the NaN
+        rows: dict[datetime, int] = {}
+        for time, dbz, chances, total, depth, corner in leads:
+            if time not in rows:
+                _put_times(file, len(rows), time, issued_at, step)
+            row = rows.setdefault(time, len(rows))
+            _put_field(file, row, dbz, zr, thresholds, corner)
+            if "accumulation" in forms and total is not None:
+                file.put("accumulation", (row,), _truncated(total, slack=1e-5), corner)
+            if "depth" in forms and depth is not None:
+                file.put("depth", (row,), depth.round(_DECIMALS), corner)
+            unknown = dbz * 0  # NaN, or else 0
+            for index, chance in enumerate(chances if "probability" in forms else ()):
+                file.put("probability", (index, row), chance + unknown, corner)
 
 
 def write_ensemble(
@@ -115,7 +121,7 @@ def write_ensemble(
             members = range(count)[group]
             for member, fields in zip(members, draws[name]((down, across), members), strict=True):
                 for row, lead in enumerate(leads):
-                    file.put(name, (member, row), fields[lead].round(_DECIMALS), down.start, across.start)
+                    file.put(name, (member, row), fields[lead].round(_DECIMALS), (down.start, across.start))
 
 
 def write_frames(
@@ -179,11 +185,13 @@ def _put_times(file: Writer, row: int, time: datetime, issued_at: datetime, step
         file.set_step(row, **{cf.TIME_BOUNDS: (start, end)})
 
 
-def _put_field(file: Writer, row: int, dbz: Field, zr: ZR, thresholds: Sequence[float]) -> None:
+def _put_field(
+    file: Writer, row: int, dbz: Field, zr: ZR, thresholds: Sequence[float], corner: tuple[int, int] = (0, 0)
+) -> None:
     if "reflectivity" in file.forms:
-        file.put("reflectivity", (row,), dbz)
+        file.put("reflectivity", (row,), dbz, corner)
     if "rain_rate" in file.forms:
-        file.put("rain_rate", (row,), _rain_rate(dbz, zr, thresholds))
+        file.put("rain_rate", (row,), _rain_rate(dbz, zr, thresholds), corner)
 
 
 def _rain_rate(dbz: Field, zr: ZR, thresholds: Sequence[float]) -> Field:
@@ -207,9 +215,9 @@ def _truncated(values: Field, slack: float) -> Field:
 
     `slack` is the relative error that the values may carry: with it, 1.9999999 becomes 2, not 1.999.
     """
-    wet = values > 1e-20
+    wet = values > 10.0**-_DECADES
     amounts = values[wet].astype(np.float64) * (1 + slack)
-    scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(amounts)))
+    scale = _SCALES.take((np.log10(amounts) + _DECADES).astype(np.intp), mode="clip")
     result = values.copy()
     result[wet] = np.floor(amounts * scale) / scale
     return result

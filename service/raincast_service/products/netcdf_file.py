@@ -40,8 +40,8 @@ class Form(NamedTuple):
 
     def packed(self, values: Field) -> np.ndarray:
         if self.scale:
-            values = np.rint(values / np.float32(self.scale))
-            np.putmask(values, np.isnan(values), self.fill)
+            values = values / np.float32(self.scale)
+            np.fmax(np.rint(values, out=values), self.fill, out=values)  # NaN gives way to any number
         return values.astype(self.dtype, copy=False)
 
 
@@ -54,7 +54,7 @@ class Writer(NamedTuple):
         for name, value in values.items():
             self._reaching(name, step, axis=0)[step] = value
 
-    def put(self, name: str, index: tuple[int, ...], values: Field, top: int = 0, left: int = 0) -> None:
+    def put(self, name: str, index: tuple[int, ...], values: Field, corner: tuple[int, int] = (0, 0)) -> None:
         """(y, x) values from a chunk's corner on. `index` ends with the time's."""
         form, dataset = self.forms[name], self._reaching(name, index[-1], axis=len(index) - 1)
         stored, (height, width), shuffle = form.packed(values), dataset.chunks[-2:], dataset.shuffle
@@ -63,7 +63,7 @@ class Writer(NamedTuple):
             if chunk.shape != (height, width):  # HDF5 stores the chunks at the edges whole
                 chunk = np.pad(chunk, ((0, height - chunk.shape[0]), (0, width - chunk.shape[1])))
             data = isal_zlib.compress((byte_planes(chunk) if shuffle else chunk).tobytes(), DEFLATE_LEVEL)
-            dataset.id.write_direct_chunk((*index, top + row, left + col), data)
+            dataset.id.write_direct_chunk((*index, corner[0] + row, corner[1] + col), data)
 
     def _reaching(self, name: str, step: int, axis: int) -> "h5py.Dataset":
         if (dataset := self.datasets[name]).shape[axis] <= step:

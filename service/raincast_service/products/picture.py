@@ -139,8 +139,7 @@ def caption(time: int, issued: int | None = None) -> str:
 def captioned(mm_h: Field, caption: str, *, stale: bool = False) -> Image.Image:
     """An opaque picture of a size to look at, with the caption and the legend under it."""
     shrink = -(-max(mm_h.shape) // _SIDES[1])
-    for axis in (0, 1):  # the maximum of each block, so that small cells stay in the picture
-        mm_h = np.fmax.reduceat(mm_h, np.arange(0, mm_h.shape[axis], shrink), axis)
+    mm_h = _maxima(_maxima(mm_h, shrink).T, shrink).T  # so that small cells stay in the picture
     grow = -(-_SIDES[0] // max(mm_h.shape))
     rain = rain_image(mm_h.repeat(grow, 0).repeat(grow, 1))
     picture = Image.new("P", (max(rain.width, _SIDES[0]), rain.height + _BAR))
@@ -157,6 +156,15 @@ def captioned(mm_h: Field, caption: str, *, stale: bool = False) -> Image.Image:
         draw.text((left, top + 29), label, ink)
     draw.text((4, top + 29), "mm/h", ink)
     return picture
+
+
+def _maxima(values: Field, rows: int) -> Field:
+    """Of each so many rows, and NaN only where all are."""
+    maxima = values[::rows].copy(order="K")
+    for first in range(1, rows):
+        others = values[first::rows]
+        np.fmax(maxima[: len(others)], others, out=maxima[: len(others)])
+    return maxima
 
 
 def is_captioned(file: bytes) -> bool:

@@ -1,9 +1,11 @@
 """One attempt at a region's job. Any step may be cut short or run twice without harm."""
 
+import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -67,10 +69,11 @@ class Attempt:
                 seen = await self._forecast(seen)
             finally:
                 # Rain is counted and earlier forecasts are scored even if no new one can be made.
-                await totals.count(self._store, seen, self._models, self._update)
-                await watching.review(self._store, seen.name)
-                counted, seen.live_scores = await scoring.score(self._store, seen, self._models)
-                changes = counted | await scoring.age(self._store, seen)
+                async with self._archiving(seen):
+                    await totals.count(self._store, seen, self._models, self._update)
+                    await watching.review(self._store, seen.name)
+                    counted, seen.live_scores = await scoring.score(self._store, seen, self._models)
+                    changes = counted | await scoring.age(self._store, seen)
         except Replaced:
             log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
         except ModelRefused as error:
@@ -84,9 +87,22 @@ class Attempt:
             metrics.FAILURES.inc()
             _exit_on_device_fault(error)
             failure = f"{type(error).__name__}; the worker's log has the details"
-        if self._archivist:
-            await self._archivist.keep_forecasts(self._store, seen)
         await self._finish(seen, changes, failure, attempts)
+
+    @asynccontextmanager
+    async def _archiving(self, seen: Region) -> AsyncIterator[None]:
+        """A child process writes the forecasts meanwhile. The job ends only once they are on disk."""
+        if not self._archivist:
+            yield
+            return
+        writing = asyncio.create_task(self._archivist.keep_forecasts(self._store, seen.model_copy(deep=True)))
+        try:
+            yield
+        except asyncio.CancelledError:
+            writing.cancel()
+            raise
+        finally:
+            await writing
 
     def _begin(self, region: Region, _: Pipeline) -> None:
         ticket = self._ticket(region)
