@@ -9,6 +9,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from raincast.networks import weights
+from raincast.networks.guided.network import Guided
 from raincast.training.loop import Loop
 
 FORMAT = 1
@@ -16,6 +17,20 @@ FORMAT = 1
 
 def path_for(output: Path) -> Path:
     return output.with_suffix(".checkpoint.safetensors")
+
+
+def former_size(output: Path) -> dict[str, Any]:
+    """The configuration of a run that weight format 1 began, whose presets were others. Else nothing."""
+    about = weights.read(path)[0] if (path := path_for(output)).exists() else {}
+    former = (about.get("raincast_format"), about.get("architecture")) == ("1", Guided.architecture)
+    return weights.stored_config(about) if former else {}
+
+
+def _given(value: Any) -> Any:
+    """JSON without the fields that are null, so that a release may add settings."""
+    if isinstance(value, dict):
+        return {name: _given(field) for name, field in value.items() if field is not None}
+    return list(map(_given, value)) if isinstance(value, list) else value
 
 
 @dataclass
@@ -37,7 +52,7 @@ class Checkpoint:
         if notes.pop("format", None) != FORMAT:
             raise ValueError(f"{path} cannot be resumed by this raincast: {advice}")
         notes["plan"]["config"] = weights.stored_config(about)
-        if changed := [name for name in plan if notes["plan"].get(name) != plan[name]]:
+        if changed := [name for name in plan if _given(notes["plan"].get(name)) != _given(plan[name])]:
             raise ValueError(f"{path} is from a run that differs in {', '.join(changed)}: {advice}")
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}, "best": {}}
         for key, value in tensors.items():

@@ -82,8 +82,12 @@ def train(
         if network and arch not in (None, network.architecture):
             raise ValueError(f"{start} holds {network.architecture}, not {arch}")
         architecture = network.architecture if network else arch or "guided"
-        changes = (asdict(network.config) if network else {}) | options.assignments("--config", config)
-        size = architectures.configure(architecture, preset, changes)
+        inherited = asdict(network.config) if network else {}
+        if architecture == "guided":
+            inherited |= group.gather(checkpoint.former_size(output))[0]
+        size = architectures.configure(
+            architecture, preset, inherited | options.assignments("--config", config)
+        )
         recipe = recipe_for(
             architecture,
             preset,

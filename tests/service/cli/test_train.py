@@ -3,7 +3,9 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import torch
 from harness import environment, run
 from PIL import Image
+from safetensors.torch import save_file
 
 from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.networks import weights
@@ -107,6 +110,30 @@ def test_a_killed_run_resumes_to_the_same_weights(folder, tmp_path):
     run(*arguments, tmp_path / "whole.safetensors")
     assert Nowcaster.load(output).name == Nowcaster.load(tmp_path / "whole.safetensors").name
     assert not saved.exists()
+
+
+def test_a_run_that_was_killed_in_weight_format_1_resumes(folder, tmp_path):
+    """Release 0.2.0 wrote the checkpoint, from these scans in /tmp/scans and with these options."""
+    about, tensors = weights.read(Path(__file__).parents[2] / "format_1.checkpoint.safetensors")
+    about["training"] = about["training"].replace("/tmp/scans", str(folder))
+    save_file(tensors, tmp_path / "own.checkpoint.safetensors", about)
+    sizes = ["--config=cell_width=2", "--config=width=4", "--config=memory_width=2", "--config=layers=1"]
+    arguments = ["train", folder, *READING, *sizes, "--batch", 1, "--no-bfloat16", "--steps", 8]
+    output = tmp_path / "own.safetensors"
+    assert "differs in config" in run(*arguments, "--config", "width=6", "-o", output).stderr
+    done = run(*arguments, "-o", output)
+    assert re.search(r"Resuming \S+ after 5 updates", done.stdout), done.stderr
+    config = Nowcaster.load(output).network.config
+    assert (config.decoder_width, config.stride) == (4, 1)
+
+
+def test_a_start_can_be_resized(folder, tmp_path):
+    options = "--init", "shipped", "--config", "memory_width=4", "--steps", 1, "--learning-rate", 1e-9
+    done = run("train", folder, *READING, *options, "-o", tmp_path / "own.safetensors")
+    assert done.returncode == 0, done.stderr
+    own, shipped = (weights.load(path)[0] for path in (tmp_path / "own.safetensors", weights.shipped()))
+    assert own.config == replace(shipped.config, memory_width=4)
+    torch.testing.assert_close(own.read_cells.weight, shipped.read_cells.weight)
 
 
 TWO_PROCESSES = """
