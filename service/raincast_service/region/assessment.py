@@ -42,6 +42,8 @@ class Rainfall:
     # Only the middle lead and the last are looked at, so those two will do.
     expected_mm: Floats
     forecast_covered: Floats
+    # (place,): the share that is not in a likely outage. Rain that is seen there can still raise a warning.
+    trusted: Floats | None = None
 
     def shortcut(self, place: int, rule: Rule, members: int, *, warned: bool) -> Assessment | None:
         """The assessment, if it can be had without drawing members, as it mostly can."""
@@ -81,6 +83,7 @@ class Rainfall:
             # Near an edge that rain comes in over, the last leads are never known.
             ahead = self.forecast_covered[:, (self.forecast_covered.shape[1] - 1) // 2]
             covered = [self.past_covered @ seconds / (60 * minutes), self.covered_now, ahead]
+            covered += [] if self.trusted is None else [self.trusted]
             depths = self.past_mm @ (seconds / np.diff(edges))
             self._recents[minutes] = depths.tolist(), np.min(covered, axis=0).round(4).tolist()
         return self._recents[minutes]

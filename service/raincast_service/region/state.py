@@ -12,6 +12,7 @@ from raincast_service.errors import RaincastError
 from raincast_service.ingest import Grid
 from raincast_service.region.buffer import Buffer, Summaries, usable
 from raincast_service.region.feed import Feed
+from raincast_service.region.outages import Outage, follow
 from raincast_service.region.past import Past, Plan
 from raincast_service.region.records import (
     NOT_SCORED,
@@ -46,6 +47,7 @@ class Region(BaseModel):
 
     # The buffer, and before it the scans that a burst pushed out before they had verified their forecasts.
     frames: list[Frame] = []
+    outages: list[Outage] = []
     forecasts: list[ForecastRecord] = []
     # Made again after a late scan or new settings. Maps may still be showing their tiles.
     superseded: list[ForecastRecord] = []
@@ -185,6 +187,7 @@ class Region(BaseModel):
         self.frames = unscored[HISTORY - MAX_FRAMES :] + frames[-HISTORY:]
         if self.frames != before:
             self.past.hold(frames[:-HISTORY])
+            self.outages = follow(self.outages, frames, summaries)
             held = {frame.stack for frame in before}
             for frame in self.buffer:
                 if frame.stack not in held:

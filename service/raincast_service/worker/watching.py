@@ -14,6 +14,7 @@ from raincast_service.geo.grid import Floats, Grid
 from raincast_service.products.members import mean_depths
 from raincast_service.products.places import lay_places
 from raincast_service.products.zones import Summary, Zones
+from raincast_service.region import outages
 from raincast_service.region.assessment import Rainfall
 from raincast_service.region.past import HOUR, Piece
 from raincast_service.region.places import Place, Rule
@@ -142,6 +143,8 @@ async def _rainfall(
     for accumulation in unread:
         rates, covered = past.addresses(accumulation)
         addresses += [rates, covered, covered._replace(codec=_EVER_COVERED)]
+    if region.outages:
+        addresses.append(addresses[0]._replace(hidden=outages.extent(region.outages)))
     stack = await read_stack(store, region, addresses, places.zones.places)
     read = leads, hash(tuple(chain(*stack.blobs.values())))
     if not places.last or places.last[0] != read:
@@ -149,7 +152,7 @@ async def _rainfall(
     summary = places.last[1]
 
     means, shares = np.nan_to_num(summary.mean.T), summary.share.T  # (layer, place)
-    for accumulation, first in zip(unread, range(3, len(addresses), 3), strict=True):
+    for accumulation, first in zip(unread, range(3, 3 + 3 * len(unread), 3), strict=True):
         mm_h, covered, ever = means[first : first + 3]
         depth = mm_h * accumulation.seconds / HOUR / np.where(ever > 0, ever, 1)
         places.observed[accumulation.stack] = depth, covered * shares[first]
@@ -157,7 +160,8 @@ async def _rainfall(
         del places.observed[gone]
 
     edges, past_mm, past_covered = _periods(pieces, places, record.time, seconds)
-    return Rainfall(edges, past_mm, past_covered, shares[0], record.step, means[1:3].T, shares[1:3].T)
+    ahead, trusted = (means[1:3].T, shares[1:3].T), shares[-1] if region.outages else None
+    return Rainfall(edges, past_mm, past_covered, shares[0], record.step, *ahead, trusted)
 
 
 def _periods(

@@ -109,6 +109,19 @@ def test_an_outage_that_is_stored_as_dry_never_gives_an_all_clear(region):
     assert states(region) == {"Weir": ("active", None)}
 
 
+def test_nor_does_one_with_specks_until_it_rains_again(region):
+    region.put(replay=True)
+    put(region, "Weir").raise_for_status()
+    region.feed(range(4))
+    for step in range(4, 20):
+        region.send(step, 2.0 * (np.random.default_rng(step).random(SHAPE) < 0.003))
+        assert states(region)["Weir"][0] == "unknown"
+    assert states(region) == {"Weir": ("unknown", "coverage")}
+    for step in range(20, 40):
+        region.send(step, shower(step - 17))
+    assert [one["state"] for one in region.json("warnings/history")["warnings"]] == ["cleared"]
+
+
 def test_what_cannot_be_seen_is_unknown_and_places_outlive_their_scans(region):
     region.put(replay=True)
     region.feed(range(4))
