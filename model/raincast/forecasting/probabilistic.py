@@ -57,7 +57,7 @@ class ProbabilisticForecast(Forecast):
         chance = cells.logit_at(self.echoes.min_dbz).sigmoid_()
         speck = output[:, GAINS].abs().sum(1) * output[:, CARRIED] > 0.2  # a shower smaller than its cell
         self._nearby = dilate(chance.masked_fill_(speck, 1), 1).masked_fill_(self._unknown, 0)
-        cuts = sharp.cuts(cells, history.cell_km)
+        cuts = sharp.cuts(cells, history.step_minutes, history.cell_km)
         self._cells = pixels.table(output, bounds.max_intercept(cells), bounds.ceiling_dbz, cuts)
         self._terms, self._ceiling = torch.stack([linear, quadratic], 1), bounds.ceiling_dbz
 

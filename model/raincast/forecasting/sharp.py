@@ -18,36 +18,39 @@ from raincast.motion.fields import blur, pool, resize
 from raincast.networks.guided.features import PATCH
 from raincast.scans import NO_ECHO
 
-# Fitted for CSI on the validation storms, with a penalty on frequency bias.
-LEVELS_DBZ = (10.0, 18.2, 27.8, 34.2, 39.0, 46.6, 60.0)  # those between the ends are 0.5 to 30 mm/h
-CUTS = (-0.1, -0.06, 0.02, -0.06, -0.18, -0.5, -0.5)  # logits at each level, for a sure forecast's first lead
-PER_LOG_CONFIDENCE, PER_LOG_LEAD = 0.43, -0.21
+# Fitted for CSI on the validation and training storms, with a penalty on frequency bias at each lead.
+LEVELS_DBZ = (18.2, 27.8, 34.2, 39.0, 46.6)  # 0.5 to 30 mm/h
+CUTS = (-0.25, -0.16, 0.06, 0.24, -0.22)  # logits at each level, for a sure forecast of 5 minutes
+PER_LOG_MINUTES = (0.09, -0.03, -0.14, -0.26, -0.37)
+PER_LOG_CONFIDENCE = 0.54
+FITTED_MINUTES = 2, 120  # shorter and longer leads get the cuts of these
 REGION_KM = 200.0  # Gaussian sigma of the area over which confidence is measured
 
 MIN_CUT = math.log(1 / HIGH - 1) + 0.02  # with a margin, since the store rounds the field up
 
 
-def cuts(cells: Distribution, cell_km: float) -> Tensor:
+def cuts(cells: Distribution, step_minutes: float, cell_km: float) -> Tensor:
     """(steps, y, x): the logit of the chance of the reflectivity that each cell shows."""
     (steps, *size), device = cells.intercept.shape, cells.intercept.device
-    levels, base = (constant(values, device)[:, None, None, None] for values in (LEVELS_DBZ, CUTS))
-    # Cuts vary as slowly as the distribution does, so every other cell is enough.
-    intercept, linear, quadratic = (pool(field, 2) for field in cells[:3])
-    logits = Distribution(intercept, linear, quadratic, cells.echoes).logit_at(levels)
+    by_level = LEVELS_DBZ, CUTS, PER_LOG_MINUTES
+    levels, base, slopes = (constant(values, device)[:, None, None, None] for values in by_level)
+    logits = cells.logit_at(levels)
 
     # Confidence is the mean chance of a level, over the pixels that are expected to reach it.
-    chances = logits.clamp(min=-20).sigmoid_()
+    chances = logits[..., ::2, ::2].clamp(min=-20).sigmoid_()  # every other cell is enough
     moments = pool(torch.cat([chances, chances.square()]), PATCH // 2)
     area, weighted = blur(moments, REGION_KM / (PATCH * cell_km)).chunk(2)
-    log_lead = torch.arange(1, steps + 1, device=device).log()[:, None, None]
-    needed = base + PER_LOG_LEAD * log_lead + PER_LOG_CONFIDENCE * (weighted / area).clamp(min=0.01).log()
-    needed = resize(needed, logits.shape[2:])
+    minutes = (step_minutes * torch.arange(1, steps + 1, device=device)).clamp(*FITTED_MINUTES)[:, None, None]
+    needed = (
+        base + slopes * (minutes / 5).log() + PER_LOG_CONFIDENCE * (weighted / area).clamp(min=0.01).log()
+    )
+    needed = resize(needed, size)
 
     # Interpolate to the level at which the logit falls through its cut.
     margins = logits.sub_(needed)
     above, below = margins[:-1].relu(), margins[1:].clamp_(max=-1e-6)
     passed = above.div_(above - below)  # the share of the way from each level to the next
-    return resize((needed[:1] + (passed * needed.diff(dim=0)).sum(0)).clamp_(min=MIN_CUT), size)[0]
+    return passed.mul_(needed.diff(dim=0)).sum(0).add_(needed[0]).clamp_(min=MIN_CUT)
 
 
 def draw(pixels: Distribution, cut: Tensor, floor_dbz: float) -> Tensor:

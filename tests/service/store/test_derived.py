@@ -7,6 +7,7 @@ import pytest
 from harness import PNG_SETTINGS, Service, at, iso, png, recount, shower
 
 from raincast import MARSHALL_PALMER, Nowcaster
+from raincast.forecasting import sharp
 from raincast_service.store import derived, tiles
 
 SHAPE = (140, 150)  # four tiles, with rain across their seams
@@ -71,7 +72,8 @@ def test_every_product_is_the_librarys(shipped, pixel_km, leads):
 
 
 @pytest.mark.parametrize("peak_dbz", [25, 50, 66])
-def test_the_stored_map_never_exceeds_its_stored_90_percent_quantile(peak_dbz):
+def test_the_stored_map_never_exceeds_its_stored_90_percent_quantile(peak_dbz, monkeypatch):
+    monkeypatch.setattr(sharp, "CUTS", (-9,) * len(sharp.CUTS))  # so that the map reaches that quantile
     rows, cols = np.indices((96, 96))
     dbz = [peak_dbz * np.sin((cols - 2 * step) / 5) * np.sin(rows / 7) for step in range(4)]
     forecast = Nowcaster.load(device="cpu").forecast(dbz, step_minutes=5, pixel_km=1, leads=6)
