@@ -41,9 +41,9 @@ def library(values: Array) -> Any:
 
 def take(values: Array, index: Array, axis: int) -> Array:
     """numpy's `take`, which is much quicker there than indexing."""
-    return (
-        values.take(index, axis) if isinstance(values, np.ndarray) else values[*[slice(None)] * axis, index]
-    )
+    if isinstance(values, np.ndarray):
+        return values.take(index, axis)
+    return values[*[slice(None)] * axis, index]
 
 
 def as_indices(values: Array) -> Array:

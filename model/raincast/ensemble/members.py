@@ -226,11 +226,8 @@ def _rain_rates(distribution: Distribution, logits: Array, zr: ZR) -> Array:
     This is `zr.rain_rate(distribution.dbz_at(logits))`, in place. Most of a member's cost is here.
     """
     xp, (intercept, linear, quadratic, (unit, min_dbz, _), ceiling) = library(logits), distribution
-    intercept, linear, quadratic = (
-        xp.where(xp.isnan(intercept), NEVER, intercept),
-        linear / (2 * unit),
-        quadratic / unit**2,
-    )
+    intercept = xp.where(xp.isnan(intercept), NEVER, intercept)
+    linear, quadratic = linear / (2 * unit), quadratic / unit**2
     dbz = xp.empty((len(logits), 2, *intercept.shape), dtype=xp.float32, device=logits.device)
     xp.add(intercept, logits, out=dbz[:, 0])
     xp.subtract(intercept, logits, out=dbz[:, 1])

@@ -145,10 +145,8 @@ def write_forecast(
             layers = parked(folder, f"{top}-{left}")
             read = dict(zip(layers, fields(list(layers.values())), strict=True))
             for lead in cut.leads:
-                total, before = (
-                    read.get(("accumulation", lead, 0)),
-                    read.get(("accumulation", lead - 1, 0), 0),
-                )
+                total = read.get(("accumulation", lead, 0))
+                before = read.get(("accumulation", lead - 1, 0), 0)
                 yield netcdf.Lead(
                     time=utc(record.valid_times[lead]),
                     dbz=read["dbz", lead, 0],
