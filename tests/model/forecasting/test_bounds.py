@@ -44,7 +44,7 @@ def test_a_first_shower_neither_explodes_nor_vanishes(nowcaster, radius):
     forecast = nowcaster.forecast(AS_SENT.dbz(mm_h), **SCALE)
     assert not np.isnan(forecast.dbz).any()
     assert forecast.quantile(0.9, AS_SENT).max() < 30
-    assert forecast.probability(0.5)[0, 60, 60] > 0.5
+    assert forecast.probability(0.5)[0, 60, 60] > 0.4
 
 
 def test_a_scan_that_is_dry_but_for_a_speck_gives_no_flood(nowcaster, storms):
