@@ -20,7 +20,7 @@ from raincast.scans import NO_ECHO
 
 # Fitted for CSI on the validation and training storms, with a penalty on frequency bias at each lead.
 LEVELS_DBZ = (18.2, 27.8, 34.2, 39.0, 46.6)  # 0.5 to 30 mm/h
-CUTS = (-0.27, -0.21, 0.06, 0.23, -0.29)  # logits at each level, for a sure forecast of 5 minutes
+CUTS = (-0.33, -0.22, 0.08, 0.14, -0.5)  # logits at each level, for a sure forecast of 5 minutes
 PER_LOG_MINUTES = (0.08, -0.04, -0.16, -0.28, -0.41)
 PER_LOG_CONFIDENCE = 0.53
 FITTED_MINUTES = 2, 120  # shorter and longer leads get the cuts of these

@@ -24,7 +24,7 @@ def test_weights_come_back_with_their_configuration_and_a_name_of_their_own(tmp_
 
 
 def test_the_shipped_weights_keep_the_name_that_stored_scores_know():
-    assert Nowcaster.load("shipped").name == "guided-525d6d05"
+    assert Nowcaster.load("shipped").name == "guided-d8ac1d56"
 
 
 def test_weights_of_format_1_keep_their_name_and_their_forecast():
