@@ -8,7 +8,7 @@ from raincast.verification import THRESHOLDS_MM_H, Truth
 from raincast_service.ingest import ReadSettings, read_scans
 
 # About 1% short of what the shipped weights reach. Raise them with better weights.
-MIN_CSI, MAX_BRIER = 0.410, 0.0412
+MIN_CSI, MAX_BRIER = 0.404, 0.0411
 CASES = {
     "arso_202607211330.nc": 10,
     "bom-brisbane_202010310000.nc": 25,

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raincast.devices import constant
+from raincast.devices import chunk_size, constant
 from raincast.distribution import Distribution
 from raincast.forecasting.bounds import HIGH
 from raincast.motion.fields import blur, pool, resize
@@ -31,7 +31,16 @@ MIN_CUT = math.log(1 / HIGH - 1) + 0.02  # with a margin, since the store rounds
 
 def cuts(cells: Distribution, step_minutes: float, cell_km: float) -> Tensor:
     """(steps, y, x): the logit of the chance of the reflectivity that each cell shows."""
-    (steps, *size), device = cells.intercept.shape, cells.intercept.device
+    steps, device = len(cells.intercept), cells.intercept.device
+    minutes = (step_minutes * torch.arange(1, steps + 1, device=device)).clamp(*FITTED_MINUTES)[:, None, None]
+    at_once = max(chunk_size(device, on_cpu=50_000, bytes_each=120) // cells.intercept[0].numel(), 1)
+    parts = zip(*(field.split(at_once) for field in (*cells[:3], minutes)), strict=True)
+    return torch.cat([_cuts(Distribution(a, b, c, cells.echoes), some, cell_km) for a, b, c, some in parts])
+
+
+def _cuts(cells: Distribution, minutes: Tensor, cell_km: float) -> Tensor:
+    """Of the steps that are so many (steps, 1, 1) minutes ahead."""
+    size, device = cells.intercept.shape[1:], minutes.device
     by_level = LEVELS_DBZ, CUTS, PER_LOG_MINUTES
     levels, base, slopes = (constant(values, device)[:, None, None, None] for values in by_level)
     logits = cells.logit_at(levels)
@@ -40,11 +49,8 @@ def cuts(cells: Distribution, step_minutes: float, cell_km: float) -> Tensor:
     chances = logits[..., ::2, ::2].clamp(min=-20).sigmoid_()  # every other cell is enough
     moments = pool(torch.cat([chances, chances.square()]), PATCH // 2)
     area, weighted = blur(moments, REGION_KM / (PATCH * cell_km)).chunk(2)
-    minutes = (step_minutes * torch.arange(1, steps + 1, device=device)).clamp(*FITTED_MINUTES)[:, None, None]
-    needed = (
-        base + slopes * (minutes / 5).log() + PER_LOG_CONFIDENCE * (weighted / area).clamp(min=0.01).log()
-    )
-    needed = resize(needed, size)
+    confidence = (weighted / area).clamp(min=0.01)
+    needed = resize(base + slopes * (minutes / 5).log() + PER_LOG_CONFIDENCE * confidence.log(), size)
 
     # Interpolate to the level at which the logit falls through its cut.
     margins = logits.sub_(needed)
