@@ -19,6 +19,7 @@ from raincast.networks.guided.features import PATCH
 from raincast.scans import NO_ECHO
 
 # Fitted for CSI on the validation and training storms, with a penalty on frequency bias at each lead.
+# `CUTS` were then adjusted on whole forecasts of the validation storms.
 LEVELS_DBZ = (18.2, 27.8, 34.2, 39.0, 46.6)  # 0.5 to 30 mm/h
 CUTS = (-0.33, -0.22, 0.08, 0.14, -0.5)  # logits at each level, for a sure forecast of 5 minutes
 PER_LOG_MINUTES = (0.08, -0.04, -0.16, -0.28, -0.41)

@@ -142,7 +142,7 @@ class Watch(BaseModel):
         return f"The places of region {self.region} are being watched"
 
     def note_outage(self, region: Region) -> None:
-        """An outage with no echo at all blinds the region for good. `outages` has those that show some."""
+        """An outage with no echo at all blinds the region until one comes. See also `outages`."""
         if not region.frames:
             self.vanished = False
         elif (newest := region.frames[-1]).missing:
