@@ -1,5 +1,5 @@
 # One image serves the API and the workers. PyTorch's wheel brings its own CUDA libraries.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # What the wheels link to and the base image lacks: rasterio needs libexpat1. .ci/libraries.py checks the list.
 RUN apt-get update \

@@ -27,14 +27,14 @@ class ModelRefused(RaincastError):
     """The model is not there, is damaged or does not take these scans. Trying again would change nothing."""
 
 
-def load_model(model: str | Path | None, device: "torch.device | str | None") -> "Nowcaster":
+def load_model(model: str | Path | None, device: torch.device | str | None) -> Nowcaster:
     try:
         return raincast.Nowcaster.load(model, device=device)
     except ValueError as error:
         raise ModelRefused(str(error)) from None
 
 
-def load_named(name: str, folder: Path, device: "torch.device | str | None") -> "Nowcaster":
+def load_named(name: str, folder: Path, device: torch.device | str | None) -> Nowcaster:
     """A region's model. Its errors are shown to readers of the region, so they name no folder."""
     path = folder.absolute() / f"{name}{WEIGHTS_SUFFIX}"
     if name not in BUILT_IN and not os.path.isfile(path):  # noqa: PTH113, since Path.is_file can raise
@@ -49,7 +49,7 @@ def load_named(name: str, folder: Path, device: "torch.device | str | None") -> 
 
 
 def run_model(
-    nowcaster: "Nowcaster",
+    nowcaster: Nowcaster,
     inputs: Sequence[Frame | None],
     read: Callable[[Frame], Field],
     *,
@@ -57,7 +57,7 @@ def run_model(
     step: int,
     leads: int,
     label: str,
-) -> "Forecast":
+) -> Forecast:
     """The forecast from `Region.inputs`. `read` gives a frame's pixels, and `label` names the model."""
     history = np.empty((len(inputs), *grid.shape), np.float32)
     for slot, frame in zip(history, inputs, strict=True):

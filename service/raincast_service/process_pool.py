@@ -90,17 +90,17 @@ class ProcessPool:
         self._idle.append(child)
         return result
 
-    def _start(self) -> "_Child":
+    def _start(self) -> _Child:
         self._children.add(child := _Child(self._limits))
         return child
 
-    def _stop(self, child: "_Child") -> None:
+    def _stop(self, child: _Child) -> None:
         child.process.kill()
         child.process.wait()
         child.pipe.close()
         self._children.discard(child)
 
-    def _replace(self, child: "_Child") -> "_Child":
+    def _replace(self, child: _Child) -> _Child:
         self._stop(child)
         return self._start()
 
@@ -125,7 +125,7 @@ class _Child:
             if not self.pipe.poll(deadline):
                 raise UnreadableFile(f"the file took more than {deadline:g} s; it is damaged or too complex")
             result, error = self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise UnreadableFile("the file hung or crashed its decoder; it is probably damaged") from None
         if error:
             raise error

@@ -17,7 +17,7 @@ KeyOption = Annotated[
 ]
 
 
-def connect(url: str, key: str | None) -> "httpx.Client":
+def connect(url: str, key: str | None) -> httpx.Client:
     import httpx
 
     from raincast_service.settings import KEY

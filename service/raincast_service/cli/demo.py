@@ -83,7 +83,7 @@ def demo(
             threading.Event().wait()
 
 
-def _print_warnings(client: "Client", states: dict[str, str]) -> None:
+def _print_warnings(client: Client, states: dict[str, str]) -> None:
     """Those that have been raised or have ended since `states`, which is kept up to date."""
     for warning in (*client.get("/warnings/history")["warnings"], *client.get("/warnings")["warnings"]):
         if states.get(warning["id"]) != warning["state"]:

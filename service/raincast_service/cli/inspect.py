@@ -60,7 +60,7 @@ def _stamp(time: datetime) -> str:
     return "not in the file; it must be sent with one" if time == _UNDATED else f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _size(scan: "Scan") -> dict[str, str]:
+def _size(scan: Scan) -> dict[str, str]:
     """A composite that is too large is shown all the same, since its corners help to choose a crop."""
     from raincast_service.ingest.limits import check_forecastable
 
@@ -71,7 +71,7 @@ def _size(scan: "Scan") -> dict[str, str]:
     return {}
 
 
-def _corners(scan: "Scan") -> dict[str, str]:
+def _corners(scan: Scan) -> dict[str, str]:
     if not scan.grid.georeferenced:
         return {"corners": "unknown; set `crs` and `bounds` to put it on the map"}
     south, east = (size - 0.5 for size in scan.grid.shape)
@@ -83,13 +83,13 @@ def _corners(scan: "Scan") -> dict[str, str]:
     }
 
 
-def _rain_rate(scan: "Scan") -> "Field":
+def _rain_rate(scan: Scan) -> Field:
     from raincast.rainfall import AS_SENT, MARSHALL_PALMER
 
     return (MARSHALL_PALMER if scan.quantity == "reflectivity" else AS_SENT).rain_rate(scan.dbz)
 
 
-def _weather(scan: "Scan", which: str) -> dict[str, str]:
+def _weather(scan: Scan, which: str) -> dict[str, str]:
     import numpy as np
 
     rate = _rain_rate(scan)

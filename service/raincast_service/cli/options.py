@@ -57,7 +57,7 @@ StepOption = Annotated[
 ]
 
 
-def parse_settings(
+def parse_settings[Model: BaseModel](
     model: type[Model], items: Iterable[str] | None, onto: Mapping[str, Any] = {}, *, partial: bool = False
 ) -> Model:
     """`--set` options as `ReadSettings`, or a subclass of it. Later ones win.

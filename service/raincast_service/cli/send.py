@@ -62,7 +62,7 @@ def send(
                     typer.echo(f"{path}: {_in_words(receipt)}")
                     if wait:
                         client.wait()
-            except (Away, Denied):
+            except Away, Denied:
                 raise
             except (RaincastError, OSError) as error:
                 failures += 1

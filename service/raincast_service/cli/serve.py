@@ -54,7 +54,7 @@ def worker(
     uvloop.run(check_worker(settings) if check else run_worker(settings, parent))
 
 
-def _start(data_dir: Path | None) -> "Settings":
+def _start(data_dir: Path | None) -> Settings:
     from raincast_service import logs
     from raincast_service.settings import Settings
 

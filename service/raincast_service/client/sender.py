@@ -34,7 +34,7 @@ class Notes(BaseModel):
         """Blank ones, unless the same orders wrote them: new orders are meant to take effect."""
         try:
             notes = cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             return cls(orders=orders)
         return notes if notes.orders == orders else cls(orders=orders)
 

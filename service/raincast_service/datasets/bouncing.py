@@ -49,7 +49,7 @@ def read_mnist(path: Path) -> Glyphs:
             glyphs = np.frombuffer(data, np.uint8, offset=IDX_HEADER).reshape(shape)
         if len(glyphs) and glyphs.shape[1:] == (GLYPH, GLYPH) and glyphs.dtype == np.uint8:
             return glyphs
-    except (ValueError, KeyError, EOFError, OSError, zlib.error, zipfile.BadZipFile):
+    except ValueError, KeyError, EOFError, OSError, zlib.error, zipfile.BadZipFile:
         pass
     raise UnreadableFile(f"{path} holds no 28x28 images: give train-images-idx3-ubyte[.gz] or mnist.npz")
 

@@ -101,7 +101,9 @@ S = TypeVar("S", bound=CachedScan)
 _adapter: Any = cache(TypeAdapter)  # making one takes longer than reading a small file
 
 
-def read(kind: type[S], folder: Path, path: Path, settings: ReadSettings, time: datetime | None) -> list[S]:
+def read[S: CachedScan](
+    kind: type[S], folder: Path, path: Path, settings: ReadSettings, time: datetime | None
+) -> list[S]:
     """The scans of a file, from the cache unless the file or the way to read it has changed."""
     try:
         stat = path.stat()

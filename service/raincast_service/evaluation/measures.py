@@ -1,7 +1,7 @@
 """The scores that an evaluation gives: one list for the tables, the charts and the JSON."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from raincast.scores import DepthSums, Sums
 
@@ -12,7 +12,7 @@ SIZES = ("Pixel", *(f"{km} km" for km in CATCHMENTS_KM))
 S = TypeVar("S", Sums, DepthSums)
 
 
-class Measure(NamedTuple, Generic[S]):
+class Measure[S: (Sums, DepthSums)](NamedTuple):
     key: str
     title: str
     meaning: str

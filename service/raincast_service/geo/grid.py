@@ -85,7 +85,7 @@ class Grid(BaseModel):
         lat, lon = self.lat_lon((rows - 1) / 2, (cols - 1) / 2)
         return f"{size}, {method}, centred on latitude {lat:.4f}, longitude {lon:.4f}"
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         """Whether the pixels are the same to within a quarter of one, however each grid is written."""
         if self == other:
             return True
@@ -158,20 +158,20 @@ class Grid(BaseModel):
         (top, left), (bottom, right) = found.min(axis=1).tolist(), found.max(axis=1).tolist()
         return slice(top, bottom + 1), slice(left, right + 1)
 
-    def cut(self, rows: slice, cols: slice) -> "Grid":
+    def cut(self, rows: slice, cols: slice) -> Grid:
         """The grid of `field[rows, cols]`, for slices with no step."""
         down, across = range(self.shape[0])[rows], range(self.shape[1])[cols]
         x0, y0 = self._axes(down.start, across.start)
         return self.model_copy(update={"shape": (len(down), len(across)), "x0": float(x0), "y0": float(y0)})
 
-    def coarsened(self, factor: int) -> "Grid":
+    def coarsened(self, factor: int) -> Grid:
         """The grid of whole blocks of `factor` pixels a side, from the north-west corner."""
         x0, y0 = self._axes((factor - 1) / 2, (factor - 1) / 2)
         sizes = {name: getattr(self, name) * factor for name in ("dx", "dy", "pixel_km")}
         shape = tuple(size // factor for size in self.shape)
         return self.model_copy(update={"shape": shape, "x0": float(x0), "y0": float(y0)} | sizes)
 
-    def measured(self) -> "Grid":
+    def measured(self) -> Grid:
         """The same grid, with the `pixel_km` that it has at its centre."""
         pixel_km = math.sqrt(math.prod(self.spacing_km()))
         if self.units != "degrees":

@@ -53,7 +53,7 @@ def settle_place(
         flips = stated[1:]
     except SettingNeeded as error:
         gap = str(error)
-    except (UnsupportedFormat, UnreadableFile):
+    except UnsupportedFormat, UnreadableFile:
         if not settings.overrules("grid"):
             raise
     on_map = stated if stated and stated.grid.georeferenced and not settings.overrules("grid") else None

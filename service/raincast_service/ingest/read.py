@@ -77,7 +77,7 @@ def _guarded() -> Iterator[None]:
     try:
         with stall_guard():
             yield
-    except (RaincastError, ImportError):
+    except RaincastError, ImportError:
         raise
     except MemoryError as error:
         raise TooLarge("decoding the file needs more memory than is allowed") from error

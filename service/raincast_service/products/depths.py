@@ -1,12 +1,11 @@
 """What the members say of a place's depth: its range, its chances, and their own series."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
-from typing_extensions import TypedDict
 
 from raincast_service.products.values import Number, significant
 from raincast_service.store.derived import HIGH, LOW

@@ -46,7 +46,7 @@ class Form(NamedTuple):
 
 
 class Writer(NamedTuple):
-    datasets: Mapping[str, "h5py.Dataset"]
+    datasets: Mapping[str, h5py.Dataset]
     forms: Mapping[str, Form]
 
     def set_step(self, step: int, **values: Any) -> None:
@@ -65,7 +65,7 @@ class Writer(NamedTuple):
             data = isal_zlib.compress((byte_planes(chunk) if shuffle else chunk).tobytes(), DEFLATE_LEVEL)
             dataset.id.write_direct_chunk((*index, corner[0] + row, corner[1] + col), data)
 
-    def _reaching(self, name: str, step: int, axis: int) -> "h5py.Dataset":
+    def _reaching(self, name: str, step: int, axis: int) -> h5py.Dataset:
         if (dataset := self.datasets[name]).shape[axis] <= step:
             dataset.resize(step + 1, axis)
         return dataset

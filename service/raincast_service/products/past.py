@@ -28,7 +28,7 @@ class Totals:
     grid: Grid
 
     @classmethod
-    def of(cls, held: Past, relation: Relation | None, until: int, grid: Grid) -> "Totals":
+    def of(cls, held: Past, relation: Relation | None, until: int, grid: Grid) -> Totals:
         return cls({name: held.window(relation, seconds, until) for name, seconds in WINDOWS.items()}, grid)
 
     @cached_property
@@ -71,7 +71,7 @@ async def read_tiles(snapshot: Snapshot, windows: Sequence[Window], places: list
         rains = past.add_up(windows, blobs, tiles.window_of(place, region.grid.shape))
         return [tiles.compress(np.stack(rain).tobytes(), quick=True) for rain in rains]
 
-    return await asyncio.to_thread(lambda: list(map(add_up, places, found)))
+    return await asyncio.to_thread(lambda: list(map(add_up, places, found, strict=True)))
 
 
 def _rain(blob: bytes) -> past.Rain:

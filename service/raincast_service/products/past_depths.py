@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from raincast_service.products import past
 from raincast_service.products.past import COVERED, DEPTH, Totals

@@ -71,7 +71,15 @@ async def read_pixels(
     values[:, in_dbz] = line.zr.rain_rate(values[:, in_dbz])
     rounded = significant(values)
     ahead = rounded[:, scans:].reshape(len(pixels), figures, leads).swapaxes(1, 2)
-    return list(map(Series, rounded[:, :scans].tolist(), ahead.tolist(), map(asked.get, range(len(pixels)))))
+    return list(
+        map(
+            Series,
+            rounded[:, :scans].tolist(),
+            ahead.tolist(),
+            map(asked.get, range(len(pixels))),
+            strict=True,
+        )
+    )
 
 
 async def _draw(snapshot: Snapshot, line: Timeline, groups: list[Any]) -> Accumulations:

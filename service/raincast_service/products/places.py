@@ -153,7 +153,7 @@ def _lay_point(grid: Grid, point: shapely.Point) -> Catchment | None:
 def _lay_areas(grid: Grid, shapes: list[shapely.Geometry]) -> list[Catchment | None]:
     try:
         return lay_all_over(grid, shapes) if shapes else []
-    except (BadPolygon, TooLarge):  # no place may keep the others from being watched
+    except BadPolygon, TooLarge:  # no place may keep the others from being watched
         half = len(shapes) // 2
         return _lay_areas(grid, shapes[:half]) + _lay_areas(grid, shapes[half:]) if half else [None]
 

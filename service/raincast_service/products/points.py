@@ -6,10 +6,9 @@ finding them. NaN in them is written as null.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal, NotRequired, Self
+from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from typing_extensions import TypedDict
 
 from raincast_service.errors import BadRequest
 from raincast_service.ingest import Grid

@@ -57,7 +57,7 @@ class Buffer:
     def judged(self) -> list[Frame]:
         settled = list(takewhile(lambda frame: frame.stack in self._settled, self.frames))
         others = self.frames[len(settled) :]
-        judged = list(map(self._with_verdict, others, quality.judge(*self._evidence(others))))
+        judged = list(map(self._with_verdict, others, quality.judge(*self._evidence(others)), strict=True))
         if judged:  # no scan is left to compare the first with, so its restart stands
             judged[0].restart = others[0].restart
         return settled + judged

@@ -95,7 +95,7 @@ class Past(BaseModel):
             frame.stack for frame in self.scans
         }
 
-    def before(self) -> "Past":
+    def before(self) -> Past:
         """As it was before its last change."""
         older = [held for held in self.accumulations if held.storage not in self.added]
         return Past(accumulations=_in_order(older + self.removed), until=self.until_before)

@@ -46,7 +46,7 @@ class Scorecard(BaseModel, validate_by_name=True, serialize_by_alias=True):
     leads: dict[int, Tally] = {}  # by lead time in seconds
     whole_day: bool = False
 
-    def day_card(self) -> tuple[str, "Scorecard"]:
+    def day_card(self) -> tuple[str, Scorecard]:
         """The name of the card that this one will be added into, and that card while it is empty."""
         day = self.time // DAY * DAY
         name = f"{day}:{fingerprint(self.model, self.scoring)}"

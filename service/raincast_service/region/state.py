@@ -214,7 +214,7 @@ class Region(BaseModel):
         self.issues_skipped = max(0, scans_received - 1 - self.forecasts_issued)  # the first shows no motion
         return replaced
 
-    def settle(self, seen: "Region") -> None:
+    def settle(self, seen: Region) -> None:
         """Let go of what scoring no longer needs, now that the scans of `seen` have been scored."""
         scored = seen.stacks
         self.settled = min(

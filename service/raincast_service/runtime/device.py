@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 MAX_DIFFERENCE = 0.05  # of the summed rain: a GPU's convolutions round more coarsely than a CPU's
 
 
-def proven_device(wanted: str | None) -> "torch.device":
+def proven_device(wanted: str | None) -> torch.device:
     """The device that is `wanted`. If it fails, "auto" or None gives the CPU, and any other is an error."""
     from raincast.devices import choose_device, cuda_needs
 
@@ -35,7 +35,7 @@ def proven_device(wanted: str | None) -> "torch.device":
     return choose_device("cpu")
 
 
-def _fault(device: "torch.device") -> str | None:
+def _fault(device: torch.device) -> str | None:
     try:
         found = _rain(device)
     except RuntimeError as error:
@@ -45,7 +45,7 @@ def _fault(device: "torch.device") -> str | None:
     return None if difference <= MAX_DIFFERENCE else f"its rain differs from the CPU's by {difference:.0%}"
 
 
-def _rain(device: "torch.device | str") -> Field:
+def _rain(device: torch.device | str) -> Field:
     """Rates and depths that the shipped model forecasts for the synthetic storm, with 0 for unknown."""
     nowcaster = raincast.Nowcaster.load(device=device, bfloat16=False)
     scans = np.stack(list(storm.fields(4)))

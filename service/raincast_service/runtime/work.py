@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-async def work(store: Store, nowcaster: "Nowcaster", settings: Settings, stop: asyncio.Event) -> None:
+async def work(store: Store, nowcaster: Nowcaster, settings: Settings, stop: asyncio.Event) -> None:
     """Until `stop` is set, whatever errors come.
 
     A worker that fails is replaced by one with another name. So its job counts as a failed attempt, as if

@@ -129,7 +129,7 @@ class Store:
             for name, state in zip(some, states, strict=True):
                 try:
                     regions += [_parse(name, state)] if state else []
-                except (UnknownFormat, ValidationError):
+                except UnknownFormat, ValidationError:
                     unreadable.append(name)
         return regions, unreadable
 
@@ -169,7 +169,9 @@ class Store:
         for (address, places), fields in zip(wanted, names, strict=True):
             blobs = [found[address.stack][field] for field in fields]
             layers.append(
-                list(map(partial(tiles.hide, address.hidden), blobs, places)) if address.hidden else blobs
+                list(map(partial(tiles.hide, address.hidden), blobs, places, strict=True))
+                if address.hidden
+                else blobs
             )
         return layers
 

@@ -74,7 +74,7 @@ class Packing:
         return self.unpack(self.pack(field))
 
     @property
-    def packing(self) -> "Packing":
+    def packing(self) -> Packing:
         return self
 
     def decode(self, blob: bytes) -> NDArray:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Scans = dict[int, tiles.Layer]  # a region's inputs, by time
 
 
-def forecast_region(nowcaster: "Nowcaster", region: Region, step: int, scans: Scans) -> "Forecast":
+def forecast_region(nowcaster: Nowcaster, region: Region, step: int, scans: Scans) -> Forecast:
     label, leads = region.settings.model or nowcaster.name, region.settings.leads
     with metrics.INFERENCE.time():
         return run_model(
@@ -37,7 +37,7 @@ def forecast_region(nowcaster: "Nowcaster", region: Region, step: int, scans: Sc
 
 
 def make_forecast(
-    nowcaster: "Nowcaster", region: Region, step: int, scans: Scans
+    nowcaster: Nowcaster, region: Region, step: int, scans: Scans
 ) -> tuple[ForecastRecord, dict[Variable, tiles.Tiles]]:
     from raincast.forecasting.probabilistic import ProbabilisticForecast
 
@@ -71,7 +71,7 @@ def make_forecast(
 
 
 def _layers(
-    forecast: "Forecast", extrapolator: "Extrapolator", scoring: ScoringSettings, *, certain: bool
+    forecast: Forecast, extrapolator: Extrapolator, scoring: ScoringSettings, *, certain: bool
 ) -> Iterator[tuple[Variable, Iterable[Field]]]:
     """One variable at a time, which bounds the memory."""
     zr = scoring.zr

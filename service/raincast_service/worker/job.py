@@ -80,7 +80,7 @@ class Attempt:
             log.error("No forecast for region %s: %s", seen.name, error)
             metrics.FAILURES.inc()
             failure, attempts = str(error), MAX_ATTEMPTS
-        except (RedisError, RaincastError):
+        except RedisError, RaincastError:
             raise
         except Exception as error:
             log.exception("Attempt %d for region %s failed", attempts, seen.name)
@@ -138,7 +138,7 @@ class Attempt:
         try:
             await self._stage({key(name, record.stack(variable)): stacks[variable] for variable in stacks})
             region = await self._update(publish)
-        except (RaincastError, OutOfMemoryError):  # left there, the tiles would keep Redis full
+        except RaincastError, OutOfMemoryError:  # left there, the tiles would keep Redis full
             await self._store.redis.unlink(*(key(name, stack) for stack in record.stacks))
             raise
         metrics.DELAY.observe(time.time() - seen.revised_at)

@@ -31,7 +31,7 @@ ARCHIVE_FAILURES = Counter(
 _memory = Gauge("raincast_device_memory_bytes", "What PyTorch holds on a GPU.", registry=_registry)
 
 
-def report(device: "torch.device") -> str:
+def report(device: torch.device) -> str:
     import torch
 
     _memory.set(torch.cuda.memory_reserved(device) if str(device).startswith("cuda") else 0)

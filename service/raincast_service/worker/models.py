@@ -32,7 +32,7 @@ def _version(path: Path) -> Version:
 class Models:
     """The worker's own, and the named ones that were used last, on the same device."""
 
-    def __init__(self, default: "Nowcaster", settings: Settings) -> None:
+    def __init__(self, default: Nowcaster, settings: Settings) -> None:
         self.default, self._folder = default, settings.weights_folder
         self._loaded: LRUCache[str, tuple[Version, Nowcaster]] = LRUCache(settings.max_models)
         self._thread = ThreadPoolExecutor(1, "models")
@@ -41,7 +41,7 @@ class Models:
         """Always on one thread, because torch builds its kernels and its pool anew for each."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
-    def get(self, name: str | None) -> "Nowcaster":
+    def get(self, name: str | None) -> Nowcaster:
         """As its file is now."""
         if name is None:
             return self.default

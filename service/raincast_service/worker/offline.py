@@ -60,14 +60,14 @@ class Offline:
         self.issued_at = utc(max(self.scans))
         self._valid_times = [max(self.scans) + lead * step for lead in range(1, settings.leads + 1)]
 
-    def write_netcdf(self, nowcaster: "Nowcaster", path: Path) -> None:
+    def write_netcdf(self, nowcaster: Nowcaster, path: Path) -> None:
         forecast = forecast_region(nowcaster, self._region, self.step, self.scans)
         thresholds = self._region.scoring.thresholds_mm_h
         chances = zip(*(forecast.probability(mm_h, self._zr) for mm_h in thresholds), strict=True)
         dbz = map(tiles.FORECAST_DBZ.rounded, forecast.dbz)
         totals = tiles.DEPTH_MM.rounded(forecast.accumulation(self._zr))
-        depths = map(np.subtract, totals, chain([np.float32(0)], totals))
-        leads = map(netcdf.Lead, map(utc, self._valid_times), dbz, chances, totals, depths)
+        depths = map(np.subtract, totals, chain([np.float32(0)], totals), strict=False)
+        leads = map(netcdf.Lead, map(utc, self._valid_times), dbz, chances, totals, depths, strict=True)
         netcdf.write_forecast(
             path,
             leads,
@@ -79,7 +79,7 @@ class Offline:
             attributes={"model": nowcaster.name},
         )
 
-    def write_ensemble(self, nowcaster: "Nowcaster", path: Path) -> None:
+    def write_ensemble(self, nowcaster: Nowcaster, path: Path) -> None:
         """The forecast is packed as for the store, so that these are the service's members to the bit."""
         grid, settings = self._region.grid, self._region.settings
         cut = Cut(list(cf.MEMBER_FIELDS), list(range(settings.leads)), tiles.whole(grid.shape))
@@ -89,7 +89,7 @@ class Offline:
         members = Members.of(record, grid, stacks)
         ensemble.write(path, lambda _: members, grid, record, cut, settings.members)
 
-    def write_gif(self, nowcaster: "Nowcaster", path: Path) -> None:
+    def write_gif(self, nowcaster: Nowcaster, path: Path) -> None:
         forecast = forecast_region(nowcaster, self._region, self.step, self.scans)
         issued, frames = max(self.scans), filter(None, self._region.inputs(self.step))
         fields = chain(

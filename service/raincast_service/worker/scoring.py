@@ -103,7 +103,7 @@ def _baseline_addresses(record: ForecastRecord, lead: int) -> list[Address]:
 
 
 def _baselines(
-    record: ForecastRecord, lead: int, layers: list[Layer], device: "torch.device"
+    record: ForecastRecord, lead: int, layers: list[Layer], device: torch.device
 ) -> dict[Method, Field]:
     """The extrapolation is worked out only now, so that no forecast waits for it."""
     import torch
@@ -121,7 +121,7 @@ def _baselines(
 
 
 def _count(
-    truth: Truth, frame: Frame, record: ForecastRecord, lead: int, layers: list[Layer], device: "torch.device"
+    truth: Truth, frame: Frame, record: ForecastRecord, lead: int, layers: list[Layer], device: torch.device
 ) -> Tally:
     own = 1 + len(record.scoring.thresholds_mm_h)
     chances = tiles.fields(layers[1:own])

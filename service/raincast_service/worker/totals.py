@@ -43,7 +43,7 @@ def _record(plan: Plan, made: Made, region: Region, writes: Pipeline) -> None:
 
 
 def _step(
-    region: Region, step: Accumulation, frames: list[Frame], scans: list[tiles.Layer], device: "torch.device"
+    region: Region, step: Accumulation, frames: list[Frame], scans: list[tiles.Layer], device: torch.device
 ) -> Made:
     from raincast.forecasting.depth import depth_between
 

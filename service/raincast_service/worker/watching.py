@@ -60,7 +60,7 @@ async def review(store: Store, name: str) -> None:
         if (watch := await Watches(store).watch(name)).places_version:
             with metrics.WARNINGS.time():
                 await _review(store, await store.region(name), watch)
-    except (RedisError, Replaced, NotFound):
+    except RedisError, Replaced, NotFound:
         raise
     except Exception:
         log.exception("The places of region %s could not be assessed", name)

@@ -40,7 +40,7 @@ def test_one_wet_pixel_of_a_composite_stays_in_the_picture():
 def test_a_loop_leaves_no_trail(tmp_path):
     fields = np.zeros((2, 20, 20), np.float32)
     fields[0, 5, 5] = 2
-    write_loop(tmp_path / "loop.gif", map(captioned, fields, ["now", "later"]))
+    write_loop(tmp_path / "loop.gif", map(captioned, fields, ["now", "later"], strict=True))
     with Image.open(tmp_path / "loop.gif") as loop:
         seen = [frame.convert("RGB").getpixel((110, 110)) for frame in ImageSequence.Iterator(loop)]
     assert seen == [ImageColor.getrgb(PALETTE[2]), ImageColor.getrgb(DRY)]

@@ -31,7 +31,7 @@ class Key:
     regions: frozenset[str]  # none stands for all
 
     @classmethod
-    def parse(cls, entry: SecretStr, *, writes: bool) -> "Key":
+    def parse(cls, entry: SecretStr, *, writes: bool) -> Key:
         secret, *regions = entry.get_secret_value().split(":")
         return cls(_digest(secret), writes, frozenset(regions))
 

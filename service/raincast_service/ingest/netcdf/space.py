@@ -248,5 +248,5 @@ def _from_cf(attributes: str, axis_metres: float) -> str:
             if abs(offset := float(attrs.get(name, 0))) < 20_000:
                 attrs[name] = offset * axis_metres
         return CRS.from_cf(attrs).to_wkt()
-    except (ProjError, KeyError, ValueError, TypeError):
+    except ProjError, KeyError, ValueError, TypeError:
         return ""

@@ -22,8 +22,8 @@ class Variable:
     shape: tuple[int, ...]
     attrs: dict[str, Any]
     numeric: bool
-    source: "netCDF4.Variable[Any]"
-    scope: dict[str, "Variable"]  # the variables of its own group and of those above it
+    source: netCDF4.Variable[Any]
+    scope: dict[str, Variable]  # the variables of its own group and of those above it
 
     def text(self, attribute: str) -> str:
         return str(self.attrs.get(attribute, "")).strip()
