@@ -66,7 +66,7 @@ def csi_by_lead(counts: NDArray[np.int64]) -> NDArray[np.float64]:
 def mean_csi(counts: NDArray[np.int64]) -> float | None:
     """The headline score: the mean of `csi_by_lead`. Any axes before the thresholds are taken for leads."""
     by_lead = csi_by_lead(counts.reshape(-1, *np.atleast_2d(counts).shape[-2:]))
-    return ratio(np.nansum(by_lead), np.isfinite(by_lead).sum())
+    return ratio(np.nansum(by_lead), int(np.isfinite(by_lead).sum()))
 
 
 class Margin(NamedTuple):
@@ -96,7 +96,8 @@ def margin(ours: NDArray[np.int64], theirs: NDArray[np.int64]) -> Margin:
     daily, interval = np.array([gain(day) for day in np.eye(days)]), None
     if ours[..., :2].any((1, 2, 3)).sum() >= MIN_DAYS:
         draws = np.random.default_rng(0).multinomial(days, np.full(days, 1 / days), size=1000)
-        interval = tuple(np.quantile([gain(draw) for draw in draws], [0.025, 0.975]).tolist())
+        low, high = np.quantile([gain(draw) for draw in draws], [0.025, 0.975]).tolist()
+        interval = low, high
     return Margin(gain(np.ones(days)), interval, int((daily > 0).sum()), int((daily < 0).sum()))
 
 

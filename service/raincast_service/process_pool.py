@@ -13,11 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from raincast_service.errors import Busy, RaincastError, TooLarge, UnreadableFile
-
-T = TypeVar("T")
 
 _stall_seconds = 0.0  # set in children only; 0 leaves the timer off
 
@@ -57,7 +55,7 @@ class ProcessPool:
         for child in list(self._children):
             self._stop(child)
 
-    async def run(self, function: Callable[..., T], *args: Any) -> T:
+    async def run[T](self, function: Callable[..., T], *args: Any) -> T:
         """`function(*args)` in a child. The function, its arguments and its result must be picklable."""
         if self._calls >= self._processes + self._max_waiting:
             raise Busy(f"{self._max_waiting} files are waiting to be read or written; try again shortly")
@@ -67,11 +65,11 @@ class ProcessPool:
         finally:
             self._calls -= 1
 
-    def call(self, function: Callable[..., T], *args: Any) -> T:
+    def call[T](self, function: Callable[..., T], *args: Any) -> T:
         """`run` for callers that are not async. It needs no `async with`: a child ends with its parent."""
         return self._threads.submit(self._call, function, args).result()
 
-    def _call(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    def _call[T](self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:
             child = self._idle.pop()  # the one used last, whose caches are warm
         except IndexError:  # the system could not start a replacement earlier
@@ -119,7 +117,7 @@ class _Child:
                 start_new_session=True,  # Ctrl-C is for the parent to handle
             )
 
-    def call(self, function: Callable[..., T], args: tuple[Any, ...], deadline: float) -> T:
+    def call[T](self, function: Callable[..., T], args: tuple[Any, ...], deadline: float) -> T:
         try:
             self.pipe.send((function, args))
             if not self.pipe.poll(deadline):

@@ -10,6 +10,7 @@ wanders over the grid. A rotation leaves independent normal values independent a
 
 from collections.abc import Iterator
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,7 @@ class Noise:
         short, medium, long = (np.square(band).mean((1, 2)) for band in bands)
         total, corners = short + medium + long, medium + long
         # Interpolation loses variance towards a block's middle, as far as its corners differ.
-        down, across = (np.square(np.diff(bands[1], axis=axis)).mean((1, 2)) for axis in (1, 2))
+        down, across = np.array([np.square(np.diff(bands[1], axis=axis)).mean((1, 2)) for axis in (1, 2)])
         between = (_FRACTIONS * (1 - _FRACTIONS))[:, None]
         kept = 1 - ((between * down)[:, None] + between * across) / corners
         self._corner_weights = put(np.sqrt(corners / (total * kept)))  # (4, 4, lead)
@@ -127,7 +128,7 @@ def _band(spectrum: Spectrum, band: int, steps: range, random: np.random.Generat
     """
     spacing = SPACINGS[band]
     down, across = np.fft.fftfreq(SIDE, spacing)[:, None], np.fft.rfftfreq(SIDE, spacing)
-    low_pass = [1, *(1 / (1 + (np.hypot(down, across) * length) ** 6) for length in CROSSOVERS), 0]
+    low_pass: list[Any] = [1, *(1 / (1 + (np.hypot(down, across) * length) ** 6) for length in CROSSOVERS), 0]
     wavenumber = spectrum.texture.wavenumber(down, across)
     power = spectrum.density(wavenumber, np.array(steps)[:, None, None])
     power *= (low_pass[band] - low_pass[band + 1]) * (wavenumber > 0) / spacing**2

@@ -87,7 +87,7 @@ def _roughness(
     correlated = (1 - TRIALS) * noise[0] + np.sqrt(1 - (1 - TRIALS) ** 2) * noise[1]
     here = draw(rows, cols, noise[0])
     there = draw((rows + south).clip(max=height - 1), (cols + lag - south).clip(max=width - 1), correlated)
-    return np.nansum(np.square(there - here), 1) / max(np.count_nonzero(here > WET_DBZ), 1)
+    return np.nansum(np.square(there - here), 1) / max(int(np.count_nonzero(here > WET_DBZ)), 1)
 
 
 def _fit(semivariances: Array, spectrum: Spectrum, steps: int) -> Texture:

@@ -80,7 +80,7 @@ class Change:
         jumped = max(np.count_nonzero(jump > 1), np.count_nonzero(jump < -1)) > np.count_nonzero(wet) / 2
         if jumped and max(was[wet].sum(), now[wet].sum()) > 2 * self._limit:
             return True
-        less, more = sorted([was.sum(), now.sum()])
+        less, more = sorted([float(was.sum()), float(now.sum())])
         if less > max(self._limit, more / 2):
             pair = np.stack([was, now]) * self._inland
             # Rain that overlaps as it lies needs no smoothing to show it.

@@ -149,7 +149,7 @@ def may_replace(
     verdicts, old = judge(scans, minutes, block_km), scans[index]
     verdict = judge([*scans[:index], new, *scans[index + 1 :]], minutes, block_km)[index]
     if (rejected := verdicts[index].rejected) is not None:
-        return verdict.rejected is None or verdict.rejected.sum() <= rejected.sum()
+        return verdict.rejected is None or bool(verdict.rejected.sum() <= rejected.sum())
     # The first scan of a feed is taken on trust, so the two are also compared with each other.
     change = Change(old, new, 0, block_km)
     if verdict.fault or change.noisy().any() or change.filled():

@@ -35,6 +35,9 @@ def bands(wanted: NDArray[np.bool_], width: int) -> Iterator[tuple[Box, Box]]:
         band = wanted[start : start + height + reach]
         if len(down := np.flatnonzero(band.any(1))):
             across = np.flatnonzero(band.any(0))
-            top, bottom = start + max(down[0] - reach, 0), min(start + min(down[-1] + 1, height), rows)
+            top, bottom = (
+                start + max(int(down[0]) - reach, 0),
+                min(start + min(int(down[-1]) + 1, height), rows),
+            )
             left, right = max(across[0] - reach, 0), min(across[-1] + 1, cols)
             yield np.s_[top:bottom, left:right], np.s_[top : bottom + reach, left : right + reach]

@@ -3,15 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from raincast_service.products.snapshot import Decoded, Snapshot
 from raincast_service.store.regions import Replaced, Store
 
 IDLE_SECONDS = 0.5
 BUSY_SECONDS = 0.02  # while a worker is about to change the region
-
-T = TypeVar("T")
 
 
 class RegionCache:
@@ -29,7 +26,7 @@ class RegionCache:
     def forget(self, name: str) -> None:
         self._snapshots.pop(name, None)
 
-    async def read(self, name: str, reader: Callable[[Snapshot], Awaitable[T]]) -> T:
+    async def read[T](self, name: str, reader: Callable[[Snapshot], Awaitable[T]]) -> T:
         """Run a reader of tiles, and once more if the snapshot named some that have gone since."""
         try:
             return await reader(await self.get(name))

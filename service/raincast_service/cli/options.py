@@ -5,14 +5,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from pydantic import BaseModel, ValidationError
 
 from raincast_service.errors import SettingNeeded
-
-Model = TypeVar("Model", bound=BaseModel)
 
 _PANEL = "For files that do not say it themselves"
 

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -97,7 +97,6 @@ class ExactScan(CachedScan):
         return unpack_summary(self._tiles()[SUMMARY], self.feed.grid)
 
 
-S = TypeVar("S", bound=CachedScan)
 _adapter: Any = cache(TypeAdapter)  # making one takes longer than reading a small file
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from raincast_service.datasets import cache
-from raincast_service.datasets.cache import S
+from raincast_service.datasets.cache import CachedScan
 from raincast_service.datasets.files import Timing, expand
 from raincast_service.datasets.reading import DEADLINE_SECONDS
 from raincast_service.errors import TooLarge, UnreadableFile, UnsupportedFormat
@@ -36,7 +36,9 @@ class Source:
         paths = [path.resolve() for path in self.paths]
         return [paths, self.settings.model_dump(), self.timing.time, self.timing.step_seconds]
 
-    async def decode(self, kind: type[S], folder: Path, console: Console) -> tuple[list[list[S]], list[str]]:
+    async def decode[S: CachedScan](
+        self, kind: type[S], folder: Path, console: Console
+    ) -> tuple[list[list[S]], list[str]]:
         """The scans of each file, cached in `folder`, and a sentence for each file that was skipped."""
         paths, skipped = expand(self.paths), []
         files: list[list[S]] = []

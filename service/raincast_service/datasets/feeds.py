@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from raincast_service.datasets.cache import S
+from raincast_service.datasets.cache import CachedScan
 
 
-def gather(files: Iterable[Sequence[S]]) -> list[list[S]]:
+def gather[S: CachedScan](files: Iterable[Sequence[S]]) -> list[list[S]]:
     """Each feed's scans, oldest first. A scan that is in several files is there once.
 
     Files that show different weather at one time on one grid, such as numbered cases or two radars with no
@@ -17,7 +17,7 @@ def gather(files: Iterable[Sequence[S]]) -> list[list[S]]:
     return [[scans[time] for time in sorted(scans)] for scans in _under(leaves, 0)]
 
 
-def _fit(ours: dict[int, S], theirs: dict[int, S]) -> bool:
+def _fit[S: CachedScan](ours: dict[int, S], theirs: dict[int, S]) -> bool:
     """Whether two sets of scans, by time, can be of one feed."""
     first, second = (next(iter(scans.values())).feed for scans in (ours, theirs))
     return not first.misfit(second) and all(
@@ -25,7 +25,9 @@ def _fit(ours: dict[int, S], theirs: dict[int, S]) -> bool:
     )
 
 
-def _under(leaves: list[tuple[tuple[str, ...], dict[int, S]]], depth: int) -> list[dict[int, S]]:
+def _under[S: CachedScan](
+    leaves: list[tuple[tuple[str, ...], dict[int, S]]], depth: int
+) -> list[dict[int, S]]:
     """The feeds of files whose paths share their first `depth` parts."""
     feeds: list[dict[int, S]] = []
     for name, group in groupby(leaves, lambda leaf: leaf[0][depth : depth + 1]):

@@ -1,15 +1,13 @@
 """The scores that an evaluation gives: one list for the tables, the charts and the JSON."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from raincast.scores import DepthSums, Sums
 
 WINDOWS_KM = (10, 30)
 CATCHMENTS_KM = (10, 50)  # the sides of squares: a town's drains, and a river that floods within hours
 SIZES = ("Pixel", *(f"{km} km" for km in CATCHMENTS_KM))
-
-S = TypeVar("S", Sums, DepthSums)
 
 
 class Measure[S: (Sums, DepthSums)](NamedTuple):

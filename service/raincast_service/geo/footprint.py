@@ -21,11 +21,13 @@ def _mesh(grid: Grid, count: int) -> tuple[Floats, Floats]:
 def bounds(grid: Grid) -> Bounds:
     lons, lats = _mesh(grid, 65)
     real = np.isfinite(lats)
-    west, south, east, north = lons[real].min(), lats[real].min(), lons[real].max(), lats[real].max()
+    west, south, east, north = map(
+        float, (lons[real].min(), lats[real].min(), lons[real].max(), lats[real].max())
+    )
     north, south = 90 if grid.locate(90, 0) else north, -90 if grid.locate(-90, 0) else south
     if north >= 90 or south <= -90 or east - west > 350:
         west, east = -180, 180
-    return float(west), float(max(south, -90)), float(east), float(min(north, 90))
+    return west, max(south, -90.0), east, min(north, 90.0)
 
 
 @lru_cache(maxsize=1024)

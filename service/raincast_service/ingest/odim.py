@@ -168,7 +168,7 @@ def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Place
             np.array([layer.get("where", f"{c}_{axis}") for c in corners], np.float64)
             for axis in ("lon", "lat")
         )
-        if crs and np.isfinite([lons, lats]).all():
+        if crs and np.isfinite(np.array([lons, lats])).all():
             break
     else:
         # The scale should be in metres. One below 10 is in km, or in degrees if the projection is.

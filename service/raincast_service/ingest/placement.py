@@ -105,7 +105,7 @@ def from_axes(x: Floats, y: Floats, units: AxisUnits, crs: str | None) -> Placem
             return None
         steps.append(float(step))
     dx, dy = steps
-    grid = _grid((len(y), len(x)), x.min(), y.max(), abs(dx), abs(dy), units, crs)
+    grid = _grid((len(y), len(x)), float(x.min()), float(y.max()), abs(dx), abs(dy), units, crs)
     return Placement(grid, flip_rows=dy > 0, flip_cols=dx < 0)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -14,8 +14,6 @@ from raincast_service.store.regions import Store
 
 COLUMN_BYTES = 256 * 2**20
 CANVAS_BYTES = 128 * 2**20
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Snapshot:
     decoded: Decoded
     _results: dict[Callable, Any] = field(default_factory=dict)
 
-    def once(self, build: Callable[[Region], T]) -> T:
+    def once[T](self, build: Callable[[Region], T]) -> T:
         """`build(region)`, which every poll of this moment shares."""
         if build not in self._results:
             self._results[build] = build(self.region)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
@@ -16,7 +16,6 @@ from raincast_service.settings import Settings
 if TYPE_CHECKING:
     from raincast import Nowcaster
 
-T = TypeVar("T")
 Version = tuple[int, ...]
 
 
@@ -37,7 +36,7 @@ class Models:
         self._loaded: LRUCache[str, tuple[Version, Nowcaster]] = LRUCache(settings.max_models)
         self._thread = ThreadPoolExecutor(1, "models")
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Always on one thread, because torch builds its kernels and its pool anew for each."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
