@@ -50,7 +50,7 @@ groups:
         labels: {severity: page}
         annotations: {summary: Some places are not being assessed}
       - alert: RaincastScansDisbelieved
-        expr: sum by (region) (max by (region, fault) (raincast_scans_disbelieved)) > 1
+        expr: sum by (region) (max by (region, fault) (raincast_scans_disbelieved{fault!="blind"})) > 1
         labels: {severity: ticket}
         annotations: {summary: "{{ $value }} of the last scans of {{ $labels.region }} cannot be believed"}
       - alert: RaincastScansRefused

@@ -92,7 +92,8 @@ class Nowcaster:
         quality_control: bool = True,
         carry: bool = False,
     ) -> "Stream":
-        """For a feed whose scans come one at a time. Its forecasts equal those of `forecast`.
+        """For a feed whose scans come one at a time. Its forecasts equal those of `forecast`, but for
+        faults that began before the last ten scans, which a stream remembers.
 
         With `carry`, a recurrent network keeps its state past the window that it was trained on.
         """
@@ -121,6 +122,7 @@ class Stream:
         self._scans: Field = np.empty((0, MIN_SIDE, MIN_SIDE), np.float32)
         self._read = self._scans  # the screened scans that the state has read
         self._count = 0
+        self._judge: quality.Judge | None = None
 
     def add(self, dbz: ArrayLike) -> None:
         """The next (y, x) scan; all NaN if it is missing."""
@@ -139,9 +141,11 @@ class Stream:
             )
         scans = np.ma.filled(dbz[-HISTORY:].astype(np.float32, copy=False), np.nan)
         scans = np.require(scans, requirements=["C", "W"])  # as torch needs them
+        if self._count and scans.shape[1:] != self._scans.shape[1:]:
+            raise ValueError(f"this stream's scans are {self._scans.shape[1:]}, not {scans.shape[1:]}")
+        if self.quality_control:
+            self._check(scans, self._count + len(dbz) - len(scans))
         if self._count:
-            if scans.shape[1:] != self._scans.shape[1:]:
-                raise ValueError(f"this stream's scans are {self._scans.shape[1:]}, not {scans.shape[1:]}")
             scans = np.concatenate([self._scans, scans])[-HISTORY:]
         if self._state and len(scans):
             screened = self._screened(scans)
@@ -165,5 +169,14 @@ class Stream:
         assert self.nowcaster.name == "extrapolation"
         return Forecast(history, torch.stack(list(Extrapolator.of(history).after(range(1, steps + 1)))))
 
+    def _check(self, scans: Field, first: int) -> None:
+        """Quality control remembers a fault after its start has left the last scans."""
+        judge = self._judge = self._judge or quality.Judge(quality.block_km(scans.shape[1:], self.pixel_km))
+        for number, scan in enumerate(scans, first):
+            judge.add(quality.summarise(scan, self.pixel_km), number * self.step_minutes)
+        judge.keep_last(HISTORY)
+
     def _screened(self, scans: Field) -> Field:
-        return quality.screen(scans, *self._scale) if self.quality_control and len(scans) else scans
+        return (
+            quality.screen(scans, *self._scale, self._judge.verdicts) if self._judge and len(scans) else scans
+        )

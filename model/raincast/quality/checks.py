@@ -5,18 +5,17 @@ Amounts of rain are in dB km2: `Summary.rain` times area. The limits lie above t
 """
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from raincast.quality.blocks import Floats, near, or_zero, spread, window_sum
 from raincast.quality.summary import Mask, Summary
-
-Floats = NDArray[np.floating]
 
 MAX_SPEED_KM_H = 120
 MAX_DECAY = 2100  # dB km2 a minute within a storm: 1,000 km2 of 20 dBZ may end in five minutes
 STORM_KM = 50  # half the side of the square over which a loss is added up
+CLEARED_KM, CLEARED_SHARE = 80, 0.75  # a square that is left with no rain may have lost this share of that
 RADAR_KM = 200  # how far an outage may reach from where it was noticed
 TRACE = 0.08  # the share of the rain that specks, noise and clutter may leave behind
 MAX_JUMP_DB = 8.0  # in ten minutes, of the median intensity where it rains in both scans
@@ -47,31 +46,38 @@ class Change:
         gone = self._now.sum() <= TRACE * self._was.sum()
         return bool(gone and (self._was * self._inland).sum() > self._min_rain)
 
-    def vanished(self, known: Mask | None = None) -> Mask:
-        """Where rain has gone without moving elsewhere. `known` is where it had gone in the last scan too."""
+    def vanished(self) -> Mask:
+        """The blocks whose rain has gone without moving elsewhere."""
         was, now, storm = self._was, self._now, round(STORM_KM / self._km)
-        if known is not None and now[known].sum() >= 0.5 * was[known].sum():
-            known = None  # the rain is back
-        if known is None and (was - now).clip(0).sum() < self._limit:
+        if (was - now).clip(0).sum() < CLEARED_SHARE * self._limit:
             return np.zeros_like(self._seen)
-        if known is None:
-            # The trailing edge of a fast storm is lost too, but there the rain is never far.
-            near = max(round(MAX_SPEED_KM_H / 2 * self._minutes / 60 / self._km), 1)
-            far_from_rain = was * (_window_sum(now - TRACE * was, near) < 0)
-            if far_from_rain.sum() <= self._limit:
-                return np.zeros_like(self._seen)
-            loss = _window_sum(far_from_rain * self._inland, storm)
-            known = np.minimum(loss, _window_sum(was - now, storm + self._reach)) > self._limit
-        lost = (was > 1) & (_window_sum(now, 1) < TRACE * _window_sum(was, 1))
-        if not (found := lost & known).any():
-            return found
-        # The outage is the echo-free area around that, as far as the lost rain could have gone by now.
-        empty = now <= TRACE * np.maximum(_window_sum(was, 1) / 9, 5)
-        empty &= _window_sum(empty, 1) >= 0.6 * _window_sum(np.ones_like(was), 1)  # not gaps between cells
-        for _ in range(round(RADAR_KM / self._km)):
-            found = found | _near(found, 1) & empty
-        found = _near(found, 1) & _near(found & lost, self._reach + 1)
-        return found | found[self._seen].all()  # all that was observed is the whole scan
+        # The trailing edge of a fast storm is lost too, but there the rain is never far.
+        close = max(round(MAX_SPEED_KM_H / 2 * self._minutes / 60 / self._km), 1)
+        far_from_rain = was * (window_sum(now - TRACE * was, close) < 0)
+        if far_from_rain.sum() <= CLEARED_SHARE * self._limit:
+            return np.zeros_like(self._seen)
+        loss = window_sum(far_from_rain * self._inland, storm)
+        too_fast = np.minimum(loss, window_sum(was - now, storm + self._reach)) > self._limit
+        # Less will do if no rain at all is left for a long way around.
+        wide = round(CLEARED_KM / self._km)
+        loss = window_sum(was * self._inland * self.lost, wide)
+        cleared = (loss > CLEARED_SHARE * self._limit) & (window_sum(now, wide) <= TRACE / 2 * loss)
+        return self.lost & (too_fast | near(cleared, wide))
+
+    def outage_around(self, vanished: Mask) -> Mask:
+        """The echo-free area around `vanished` blocks, as far as the lost rain could have gone by now."""
+        if not vanished.any():
+            return vanished
+        was = self._was
+        empty = self._now <= TRACE * np.maximum(window_sum(was, 1) / 9, 5)
+        empty &= window_sum(empty, 1) >= 0.6 * window_sum(np.ones_like(was), 1)  # not gaps between cells
+        found = spread(vanished, empty, round(RADAR_KM / self._km))
+        return near(found, 1) & near(found & self.lost, self._reach + 1)
+
+    @cached_property
+    def lost(self) -> Mask:
+        """The blocks that had rain, and have none left around them."""
+        return (self._was > 1) & (window_sum(self._now, 1) < TRACE * window_sum(self._was, 1))
 
     def garbled(self) -> bool:
         """Whether the whole scan shows something else: another scale, another place, or a flat fill."""
@@ -84,17 +90,17 @@ class Change:
         if less > max(self._limit, more / 2):
             pair = np.stack([was, now]) * self._inland
             # Rain that overlaps as it lies needs no smoothing to show it.
-            if not (_overlaps(pair) or _overlaps(_window_sum(pair, self._reach))):
+            if not (_overlaps(pair) or _overlaps(window_sum(pair, self._reach))):
                 return True
         return self.filled()
 
     def filled(self) -> bool:
         """Whether flat or very heavy echo has taken over, also where nothing was observed before."""
-        rain, earlier = _or_zero(self._after.rain), _or_zero(self._before.rain)
+        rain, earlier = or_zero(self._after.rain), or_zero(self._before.rain)
         unlike_rain = (rain > 0) & ((self._after.roughness == 0) | (rain > HEAVY_DB))
         if np.count_nonzero(unlike_rain) < MAX_FLOODED * rain.size:
             return False
-        sudden = unlike_rain & ~_near(earlier > np.median(rain[unlike_rain]) / 2, self._reach)
+        sudden = unlike_rain & ~near(earlier > np.median(rain[unlike_rain]) / 2, self._reach)
         return bool(np.count_nonzero(sudden) > MAX_FLOODED * rain.size)
 
     def surged(self) -> Mask:
@@ -102,50 +108,36 @@ class Change:
         (wet, jump), reach = self._jumps, round(STORM_KM / self._km)
         found = np.zeros_like(wet)
         if np.count_nonzero(np.abs(jump) > 1.5) * self._km**2 > MAX_SURGE_KM2:
-            blocks = _window_sum(wet, reach)
-            shifted = np.abs(_window_sum(jump, reach)) > 1.5 * blocks
-            found = _near(shifted & (blocks * self._km**2 > 4 * MAX_SURGE_KM2), reach)
-        burst = _or_zero(self._after.rain) > CLOUDBURST_DB
+            blocks = window_sum(wet, reach)
+            shifted = np.abs(window_sum(jump, reach)) > 1.5 * blocks
+            found = near(shifted & (blocks * self._km**2 > 4 * MAX_SURGE_KM2), reach)
+        burst = or_zero(self._after.rain) > CLOUDBURST_DB
         if np.count_nonzero(burst) * self._km**2 > MAX_SURGE_KM2:
-            sudden = burst & ~_near(self._before.rain > CLOUDBURST_DB - 5, self._reach)
-            sudden &= _window_sum(sudden, reach) * self._km**2 > MAX_SURGE_KM2
-            found |= _near(_near(sudden, reach) & burst, 1)
+            sudden = burst & self._seen & ~near(self._before.rain > CLOUDBURST_DB - 5, self._reach)
+            sudden &= window_sum(sudden, reach) * self._km**2 > MAX_SURGE_KM2
+            found |= near(near(sudden, reach) & burst, 1)
         return found
 
     def noisy(self) -> Mask:
         """Where the pixels have suddenly stopped resembling their neighbours."""
-        rough = _or_zero(self._after.roughness)
+        rough = or_zero(self._after.roughness)
         if np.count_nonzero(rough > NOISE_DB) < 0.02 * rough.size:
             return np.zeros_like(self._seen)
-        blocks = _window_sum(np.ones_like(rough), 3)
-        now = _window_sum(rough, 3) / blocks
+        blocks = window_sum(np.ones_like(rough), 3)
+        now = window_sum(rough, 3) / blocks
         if now.max() <= NOISE_DB:
             return np.zeros_like(self._seen)
-        was = _window_sum(_or_zero(self._before.roughness), 3) / blocks
-        sudden = (now > NOISE_DB) & ~_near(was > 0.6 * NOISE_DB, self._reach) | (now > was + 2.5 * NOISE_DB)
+        was = window_sum(or_zero(self._before.roughness), 3) / blocks
+        sudden = (now > NOISE_DB) & ~near(was > 0.6 * NOISE_DB, self._reach) | (now > was + 2.5 * NOISE_DB)
         # Noise is rough in every block, and showers only at their edges.
-        sudden &= _window_sum(rough > NOISE_DB / 2, 3) > 0.9 * blocks
+        sudden &= window_sum(rough > NOISE_DB / 2, 3) > 0.9 * blocks
         if np.count_nonzero(sudden) < 0.01 * rough.size:
             return np.zeros_like(self._seen)
-        return _near(sudden, 4)
+        return near(sudden, 4)
 
-    def repeated(self) -> bool:
-        """Whether it is the same picture again, with more than clutter in it."""
-        same = self._unchanged().all() and self._after.roughness[self._seen].any()
-        return bool(same and self._now.sum() > self._min_rain)
-
-    def stuck(self) -> Mask:
-        """Where a storm's worth of rain is the same to the last pixel."""
-        textured = (self._was > 0) & (self._before.roughness > 0)
-        same = textured & self._unchanged()
-        if self._was[same].sum() < self._limit:
-            return np.zeros_like(self._seen)
-        same &= _window_sum(same, 3) > 0.9 * _window_sum(textured, 3)
-        same &= _window_sum(self._was * same, round(STORM_KM / self._km)) > self._limit
-        return _near(same, 3)
-
-    def _unchanged(self) -> Mask:
-        return (self._before.checksum == self._after.checksum) & (self._was == self._now)
+    def outweighs_clutter(self) -> bool:
+        """Whether the later scan has more echo than clutter usually amounts to."""
+        return bool(self._now.sum() > self._min_rain)
 
     @cached_property
     def _jumps(self) -> tuple[Mask, Floats]:
@@ -157,29 +149,8 @@ class Change:
     @cached_property
     def _inland(self) -> Floats:
         """A weight that falls from 1 towards the edge of coverage, across which rain can leave unseen."""
-        return (_window_sum(self._seen, self._reach) / (2 * self._reach + 1) ** 2) ** 2
+        return (window_sum(self._seen, self._reach) / (2 * self._reach + 1) ** 2) ** 2
 
 
 def _overlaps(pair: Floats) -> bool:
     return bool(np.minimum(*pair).sum() >= MIN_OVERLAP * np.maximum(*pair).sum())
-
-
-def _or_zero(field: Floats) -> Floats:
-    """0 where a field that is never negative is unobserved. Several times quicker than nan_to_num."""
-    return np.fmax(field, 0)
-
-
-def _near(blocks: Mask, reach: int) -> Mask:
-    return _window_sum(blocks, reach) > 0
-
-
-def _window_sum(field: Floats | Mask, reach: int) -> Floats:
-    """Over the blocks within `reach` rows and columns of each."""
-    rows, cols = field.shape[-2:]
-    return _band(rows, reach) @ field.astype(np.float32, copy=False) @ _band(cols, reach)
-
-
-@lru_cache(maxsize=128)
-def _band(size: int, reach: int) -> Floats:
-    index = np.arange(size)
-    return (np.abs(index[:, None] - index) <= reach).astype(np.float32)

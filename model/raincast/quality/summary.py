@@ -40,6 +40,10 @@ def block_pixels(shape: tuple[int, ...], pixel_km: float) -> int:
     return SAMPLES * max(per_km, math.ceil(math.sqrt(math.prod(shape) / MAX_SAMPLES)))
 
 
+def block_km(shape: tuple[int, ...], pixel_km: float) -> float:
+    return block_pixels(shape, pixel_km) * pixel_km
+
+
 def to_pixels(blocks: Mask, side: int, shape: tuple[int, ...]) -> Mask:
     """A mask of blocks of `side` pixels, on the grid itself."""
     return blocks.repeat(side, 0)[: shape[0]].repeat(side, 1)[:, : shape[1]]

@@ -1,158 +1,162 @@
-"""Judging a feed's scans in order, each against the last that was believed."""
+"""The verdict on each of a feed's scans."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 
+from raincast.quality.blocks import near
 from raincast.quality.checks import TRACE, Change
+from raincast.quality.doubts import CODES, FAULTS, Codes, Fault
+from raincast.quality.memory import Memory, Revision
 from raincast.quality.summary import Mask, Summary
-
-Fault = Literal["empty", "vanished", "nonsense", "frozen"]
-FAULTS: dict[Fault, str] = {
-    "empty": "nothing was observed",
-    "vanished": "rain vanished faster than weather can",
-    "nonsense": "the echoes bear no likeness to the scan before",
-    "frozen": "the picture has stopped changing",
-}
-
-MAX_FAULTY_SCANS = 3  # in a row; a change that lasts longer is believed
-MAX_GAP_MINUTES = 60  # after longer, the weather can be anything
-STUCK_MINUTES = 10  # a composite may repeat one radar's picture for less, while it waits for the next
 
 
 class Verdict(NamedTuple):
-    """Masks are (block row, block column), and None where they would be all False."""
+    """Arrays are (block row, block column), and None where they would be all 0."""
 
-    fault: Fault | None = None
-    rejected: Mask | None = None  # the blocks that cannot be believed
+    codes: Codes | None = None  # each block's fault
     restart: Mask | None = None  # the blocks in which earlier scans say nothing about what comes next
+
+    @property
+    def faults(self) -> dict[Fault, Mask]:
+        """The blocks that each fault has."""
+        found = {} if self.codes is None else {fault: self.codes == CODES[fault] for fault in FAULTS}
+        return {fault: blocks for fault, blocks in found.items() if blocks.any()}
+
+    @property
+    def fault(self) -> Fault | None:
+        """The one that has most blocks."""
+        faults = self.faults
+        return max(faults, key=lambda fault: int(faults[fault].sum()), default=None)
+
+    @property
+    def rejected(self) -> Mask | None:
+        """The blocks that cannot be believed."""
+        return None if self.codes is None else self.codes > 0
 
     @property
     def missing(self) -> bool:
         """Whether nothing of the scan is left."""
-        return self.rejected is not None and bool(self.rejected.all())
+        return self.codes is not None and bool(self.codes.all())
 
 
-def judge(scans: Sequence[Summary], minutes: Sequence[float], block_km: float) -> list[Verdict]:
-    """A verdict for each of a feed's scans, oldest first, whose times are `minutes` on any clock.
+class Judge:
+    """Judges a feed's scans, oldest first. A later scan can change the verdicts on those before it."""
 
-    A later scan can change the verdicts on those before it.
-    """
-    verdicts: list[Verdict] = []
-    changed = None
-    while (first := len(verdicts)) < len(scans):
-        (opening, *rest), ended = _Spell(scans, minutes, block_km).verdicts(first)
-        verdicts += [opening._replace(restart=changed), *rest]
-        changed = ended
-    return verdicts
+    def __init__(self, block_km: float, memory: Memory | None = None) -> None:
+        """`memory` is that of the scans before these, if there were any."""
+        self.memory, self._block_km = deepcopy(memory), block_km
+        self.verdicts: list[Verdict] = []
+        self._minutes: list[float] = []
 
+    def add(
+        self, scan: Summary, minute: float, *, trusted: Collection[Fault] = (), cleaned: Mask | None = None
+    ) -> None:
+        """`minute` is on any clock. `trusted` are the faults that a person has found to be wrong.
 
-class _Spell:
-    """The scans from one that is taken on trust, up to a change that lasts."""
+        `cleaned` is `Repairs.learned`: echoes that were just taken out as clutter have not vanished.
+        """
+        seen, verdict = ~np.isnan(scan.rain), Verdict()
+        if not seen.any():
+            verdict = Verdict(np.full(seen.shape, CODES["empty"], np.uint8))
+        elif self.memory is None:
+            self.memory = Memory.of(scan, minute, self._block_km)
+        else:
+            if cleaned is not None:
+                self.memory.believed_at[cleaned] = -np.inf
+            revisions, restart = self.memory.follow(scan, minute)
+            for revision in revisions:
+                self._revise(revision, seen)
+            if trusted:
+                restart |= self.memory.forget(trusted)
+            verdict = Verdict(_observed_part(self.memory.doubts.codes, seen), _or_none(restart))
+        self.verdicts.append(verdict)
+        self._minutes.append(minute)
 
-    def __init__(self, scans: Sequence[Summary], minutes: Sequence[float], block_km: float) -> None:
-        self._scans, self._minutes, self._km = scans, minutes, block_km
-        self._everywhere = np.ones(scans[0].rain.shape, bool)
+    def resume(self, faults: Mapping[Fault, Mask]) -> None:
+        """Give the first scan the outages that it is known to have, if no memory tells of them."""
+        if self.memory and self.memory.time == self.memory.first_time:
+            seen, echoes = ~np.isnan(self.memory.last.rain), self.memory.last.roughness > 0
+            for fault in ("vanished", "frozen"):
+                if (blocks := faults.get(fault)) is not None:
+                    source = echoes if fault == "frozen" else blocks
+                    self.memory.doubts.begin(fault, blocks, source, self.memory.time)
+            self.verdicts[-1] = Verdict(_observed_part(self.memory.doubts.codes, seen))
 
-    def verdicts(self, first: int) -> tuple[list[Verdict], Mask | None]:
-        """Those of the spell that starts at scan `first`, and the blocks whose change ends it."""
-        verdicts: dict[int, Verdict] = {}
-        observed: list[int] = []  # the scans that are not empty
-        faulty: list[int] = []  # those since the last that was believed whole
-        copies: list[int] | None = []  # of the first picture: believed, unless the feed goes on to change
-        believed, since = self._scans[first], self._minutes[first]
-        frozen = Verdict("frozen", self._everywhere)
-        for index in range(first, len(self._scans)):
-            scan, now, verdict = self._scans[index], self._minutes[index], Verdict()
-            if np.isnan(scan.rain).all():
-                verdicts[index] = Verdict("empty", self._everywhere)
-                continue
-            change = Change(believed, scan, now - since, self._km)
-            if not observed or now - self._minutes[observed[-1]] > MAX_GAP_MINUTES:
-                pass  # there is nothing to compare it with
-            elif (last := verdicts[observed[-1]]).fault and self._since(observed[-1], index).repeated():
-                verdict = last if last.missing else frozen
-            elif change.repeated():
-                verdict, copies = (frozen, None) if copies is None else (verdict, [*copies, index])
-            elif not faulty and change.reversed().noisy().mean() > 0.25:
-                return list(verdicts.values()), self._everywhere  # it is the scan before that is noise
+    def keep_last(self, count: int) -> None:
+        """Let go of the earlier verdicts."""
+        del self.verdicts[:-count], self._minutes[:-count]
+
+    def _revise(self, revision: Revision, seen: Mask) -> None:
+        since, blocks, fault = revision
+        index = len(self.verdicts)
+        while (index := index - 1) >= 0 and self._minutes[index] >= since:
+            codes, restart = self.verdicts[index]
+            codes = np.zeros(seen.shape, np.uint8) if codes is None else codes.copy()
+            if fault:
+                codes[blocks & (codes == 0)] = CODES[fault]
             else:
-                # A feed that thaws makes up for lost time in one jump, in which rain moves but is not lost.
-                thawed = copies and np.nansum(scan.rain) > 0.8 * np.nansum(believed.rain)
-                verdict = self._check(self._since(observed[0], index) if thawed else change, last, scan)
-                if not verdict.fault:
-                    verdicts |= dict.fromkeys(copies or (), frozen)
-                    if len(copies or ()) > MAX_FAULTY_SCANS:
-                        return list(verdicts.values()), self._everywhere
-                    verdicts |= (stuck := self._stuck(observed, index, verdicts))
-                    verdict, copies = stuck.get(index, verdict), None
-            verdicts[index] = verdict
-            observed.append(index)
-            if verdict.rejected is None:
-                believed, since, faulty = scan, now, []
-            elif len(faulty) < MAX_FAULTY_SCANS:
-                faulty.append(index)
-                believed = Summary(*np.where(verdict.rejected, believed, scan))
-            else:
-                return list(verdicts.values())[: faulty[0] - first], verdicts[faulty[0]].rejected
-        return list(verdicts.values()), None
-
-    def _since(self, earlier: int, later: int) -> Change:
-        minutes = self._minutes[later] - self._minutes[earlier]
-        return Change(self._scans[earlier], self._scans[later], minutes, self._km)
-
-    def _check(self, change: Change, last: Verdict, scan: Summary) -> Verdict:
-        if change.emptied():
-            return Verdict("vanished", self._everywhere)
-        if change.garbled():
-            return Verdict("nonsense", self._everywhere)
-        nonsense = change.noisy() | change.surged()
-        vanished = change.vanished(last.rejected if last.fault == "vanished" else None)
-        if (rejected := nonsense | vanished).any():
-            # The little rain that is left beside such a fault is more likely a part of it than weather.
-            whole = np.nansum(scan.rain[~rejected]) < TRACE * np.nansum(scan.rain[rejected])
-            return Verdict("nonsense" if nonsense.any() else "vanished", rejected | whole)
-        # Rain from nowhere is a radar that has come back. It is believed, but it did not grow there.
-        appeared = change.reversed().vanished()
-        return Verdict(restart=appeared if appeared.any() else None)
-
-    def _stuck(self, observed: list[int], index: int, verdicts: dict[int, Verdict]) -> dict[int, Verdict]:
-        """New verdicts if one radar of a composite has frozen, where the picture used to change."""
-        recent = observed[-2 * STUCK_MINUTES :]
-        old = [other for other in recent if self._minutes[index] - self._minutes[other] >= STUCK_MINUTES]
-        if len(old) < 2 or not (stuck := self._since(old[-1], index).stuck()).any():
-            return {}
-        if not (stuck := stuck & ~self._since(old[0], index).stuck()).any():
-            return {}
-        since = [other for other in recent[len(old) :] if not verdicts[other].fault]
-        return dict.fromkeys([*since, index], Verdict("frozen", stuck))
+                codes[codes == CODES["nonsense"]] = 0
+                restart = blocks if self._minutes[index] == since else restart
+            self.verdicts[index] = Verdict(_observed_part(codes, seen), restart)
 
 
-def unusable(verdicts: Sequence[Verdict]) -> list[Mask | None]:
-    """For each scan, the blocks that a forecast from the last of them must take as unobserved."""
-    masks, superseded = list[Mask | None](), None
-    for verdict in reversed(verdicts):
-        masks.insert(0, _either(verdict.rejected, superseded))
-        superseded = _either(verdict.restart, superseded)
+def _observed_part(codes: Codes, seen: Mask) -> Codes | None:
+    """Ground beyond coverage has no fault of its own, unless the fault has taken all the rest."""
+    if not codes.any() or not codes[seen].any():
+        return None
+    if codes[seen].all():
+        return np.where(codes > 0, codes, codes[seen][0])
+    return codes * near(seen, 1)
+
+
+def _or_none(blocks: Mask) -> Mask | None:
+    return blocks if blocks.any() else None
+
+
+def judge(
+    scans: Sequence[Summary], minutes: Sequence[float], block_km: float, memory: Memory | None = None
+) -> list[Verdict]:
+    """A verdict for each of a feed's scans, oldest first, whose times are `minutes` on any clock."""
+    feed = Judge(block_km, memory)
+    for scan, minute in zip(scans, minutes, strict=True):
+        feed.add(scan, minute)
+    return feed.verdicts
+
+
+def superseded(restarts: Sequence[Mask | None]) -> list[Mask | None]:
+    """For each scan, the blocks that a later one's restart makes useless to a forecast."""
+    masks: list[Mask | None] = [None]
+    for restart in reversed(restarts[1:]):
+        masks.insert(0, either(restart, masks[0]))
     return masks
 
 
-def _either(one: Mask | None, other: Mask | None) -> Mask | None:
+def either(one: Mask | None, other: Mask | None) -> Mask | None:
     return other if one is None else one if other is None else one | other
 
 
 def may_replace(
-    scans: Sequence[Summary], minutes: Sequence[float], block_km: float, index: int, new: Summary
+    scans: Sequence[Summary],
+    minutes: Sequence[float],
+    block_km: float,
+    index: int,
+    new: Summary,
+    memory: Memory | None = None,
 ) -> bool:
     """Whether `new` may take the place of the scan at `index`: a correction may, and a fault may not."""
-    verdicts, old = judge(scans, minutes, block_km), scans[index]
-    verdict = judge([*scans[:index], new, *scans[index + 1 :]], minutes, block_km)[index]
-    if (rejected := verdicts[index].rejected) is not None:
-        return verdict.rejected is None or bool(verdict.rejected.sum() <= rejected.sum())
+    verdicts, old = judge(scans, minutes, block_km, memory), scans[index]
+    verdict = judge([*scans[:index], new, *scans[index + 1 :]], minutes, block_km, memory)[index]
+    old_doubt, new_doubt = (
+        0 if one.codes is None else int(np.count_nonzero(one.codes)) for one in (verdicts[index], verdict)
+    )
+    if verdicts[index].faults.keys() - {"blind"}:
+        return new_doubt <= old_doubt
     # The first scan of a feed is taken on trust, so the two are also compared with each other.
     change = Change(old, new, 0, block_km)
-    if verdict.fault or change.noisy().any() or change.filled():
+    if verdict.faults.keys() - {"blind"} or change.noisy().any() or change.filled():
         return False
     if change.reversed().noisy().any() or change.reversed().filled():
         return True

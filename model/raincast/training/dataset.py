@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import pairwise, zip_longest
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raincast import cadence, quality
 from raincast.scans import HISTORY, NO_ECHO, Field
-from raincast.training.clutter import find_clutter
 
 MIN_LEADS = 4  # an example has a truth for at least this many leads
 MIN_SCANS = HISTORY + MIN_LEADS
@@ -48,7 +46,6 @@ class Run:
     scans: Sequence[Packed]
     times: NDArray[np.int64]  # Unix seconds
     rain: NDArray[np.float64]  # each scan's total `interest`
-    clutter: Mask
     pixel_km: float
 
     def __len__(self) -> int:
@@ -59,7 +56,8 @@ class Run:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.clutter.shape
+        rows, cols = self.scans[0].shape
+        return rows, cols
 
     @property
     def step_minutes(self) -> float:
@@ -72,23 +70,17 @@ class Run:
 
     def rainy_place(self, now: int, rng: np.random.Generator) -> NDArray[np.float64]:
         """The row and column of a block's centre, drawn by its rain in one scan."""
-        weights = interest(self.scans[now][:], self.clutter)
+        weights = interest(self.scans[now][:])
         return (np.array(np.unravel_index(draw(weights, rng), weights.shape)) + 0.5) * BLOCK
 
     def window(self, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int]) -> Bytes:
-        """(time, y, x) bytes, moved to lie within the grid. Past its edges and the run's end, unobserved.
-
-        So is clutter after `now`: a model sees it, as it will in service, but need not forecast it.
-        """
+        """(time, y, x) bytes, moved to lie within the grid. Past its edges and the run's end, unobserved."""
         top, left = corner.clip(0, np.subtract(self.shape, shape).clip(0)).astype(int)
         rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
-        clutter = self.clutter[rows, cols]
         window = np.full((len(times), *shape), UNOBSERVED, np.uint8)
         for frame, time in zip(window, times[times < len(self)], strict=False):
-            inside = frame[: clutter.shape[0], : clutter.shape[1]]
-            inside[:] = self.scans[time][rows][:, cols]
-            if time > now:
-                np.putmask(inside, clutter, UNOBSERVED)
+            part = self.scans[time][rows][:, cols]
+            frame[: len(part), : part.shape[1]] = part
         return window
 
 
@@ -98,9 +90,9 @@ def draw(weights: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.searchsorted(totals, rng.random() * totals[-1]))
 
 
-def interest(packed: Bytes, clutter: Mask) -> Field:
+def interest(packed: Bytes) -> Field:
     """Per block of a scan, how much there is to learn, which grows with area and intensity."""
-    few = WORTH_OF_BYTE[packed[::4, ::4]] * ~clutter[::4, ::4]  # every fourth pixel is enough
+    few = WORTH_OF_BYTE[packed[::4, ::4]]  # every fourth pixel is enough
     for axis in (0, 1):
         few = np.add.reduceat(few, np.arange(0, few.shape[axis], BLOCK // 4), axis)
     return few**0.7  # under 1, so that the heaviest blocks do not take every crop
@@ -116,17 +108,17 @@ class Dataset:
 
     def add(self, times: Sequence[int], scans: Sequence[Packed], pixel_km: float) -> None:
         """The scans of one grid, oldest first. Times are Unix seconds."""
-        clutter = find_clutter(times, lambda index: DBZ_OF_BYTE[scans[index][:]])
-        self.clutter_pixels += int(clutter.sum())
         # Of two stamps for one scan, the later stands.
         pairs = enumerate(zip_longest(times, times[1:]))
         distinct = [index for index, (time, after) in pairs if not (after and cadence.same_scan(time, after))]
         self.dropped["as copies"] += len(scans) - len(distinct)
         times, scans = [times[index] for index in distinct], [scans[index] for index in distinct]
 
-        side = quality.block_pixels(clutter.shape, pixel_km)
-        minutes = [time / 60 for time in times]
-        verdicts = quality.judge(_Summaries(scans, pixel_km), minutes, side * pixel_km)
+        screening = quality.Screening(scans[0].shape, pixel_km)
+        for time, scan in zip(times, scans, strict=True):
+            screening.add(DBZ_OF_BYTE[scan[:]], time / 60)
+        verdicts, side = screening.verdicts, quality.block_pixels(scans[0].shape, pixel_km)
+        self.clutter_pixels += int(screening.clutter.clutter.sum())
         self.dropped.update(str(verdict.fault) for verdict in verdicts if verdict.missing)
         believed = [index for index, verdict in enumerate(verdicts) if not verdict.missing]
         restarts = [place for place, index in enumerate(believed) if verdicts[index].restart is not None]
@@ -136,9 +128,9 @@ class Dataset:
                 if len(places) < MIN_SCANS:
                     continue
                 chosen = [believed[first + place] for place in places]
-                kept = [_believed(scans[index], verdicts[index].rejected, side) for index in chosen]
-                rain = np.array([interest(scan[:], clutter).sum() for scan in kept], float)
-                run = Run(kept, np.take(times, chosen), rain, clutter, pixel_km)
+                kept = [_Believed(scans[n], screening.repairs[n], verdicts[n].rejected, side) for n in chosen]
+                rain = np.array([interest(scan[:]).sum() for scan in kept], float)
+                run = Run(kept, np.take(times, chosen), rain, pixel_km)
                 short -= len(run)
                 if run.issue_rain.any():
                     self.runs.append(run)
@@ -147,22 +139,24 @@ class Dataset:
         self.dropped[f"in runs of under {MIN_SCANS}"] += short
 
 
-def _believed(scan: Packed, rejected: Mask | None, side: int) -> Packed:
-    """Few scans are rejected in part, so those can stay in memory."""
-    if rejected is None:
-        return scan
-    return np.where(quality.to_pixels(rejected, side, scan.shape), np.uint8(UNOBSERVED), scan[:])
+@dataclass(frozen=True)
+class _Believed:
+    """A scan as a model would see it in service. Quality control's verdict is applied as rows are read."""
 
+    scan: Packed
+    repairs: quality.Repairs | None
+    rejected: Mask | None
+    side: int  # pixels along a block of `rejected`
 
-class _Summaries(Sequence[quality.Summary]):
-    """Made as they are asked for, because those of a large dataset would not fit in memory."""
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.scan.shape
 
-    def __init__(self, scans: Sequence[Packed], pixel_km: float) -> None:
-        self._count = len(scans)
-        self._summary = lru_cache(32)(lambda index: quality.summarise(DBZ_OF_BYTE[scans[index][:]], pixel_km))
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._summary(index)
+    def __getitem__(self, rows: slice, /) -> Bytes:
+        packed = self.scan[rows]
+        if self.repairs:
+            packed = self.repairs._replace(dbz=pack(self.repairs.dbz)).apply(packed, rows.start or 0)  # type: ignore[arg-type, assignment]
+        if self.rejected is not None:
+            hidden = quality.to_pixels(self.rejected, self.side, self.shape)[rows]
+            packed = np.where(hidden, np.uint8(UNOBSERVED), packed)
+        return packed

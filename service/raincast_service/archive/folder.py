@@ -160,7 +160,7 @@ def _may_replace(path: Path, old: Scan, new: Scan) -> bool:
     return quality.may_replace(
         [quality.summarise(scan.dbz, km) for scan in feed.values()],
         [scan.time.timestamp() / 60 for scan in feed.values()],
-        quality.block_pixels(new.grid.shape, km) * km,
+        quality.block_km(new.grid.shape, km),
         list(feed).index(path),
         quality.summarise(new.dbz, km),
     )

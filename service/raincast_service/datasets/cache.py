@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from raincast.files import replacing
-from raincast.quality import Summary
+from raincast.quality import Summary, summarise
 from raincast.scans import Field
 from raincast.training import dataset
 from raincast_service.datasets.reading import read_file
@@ -75,6 +75,7 @@ class ExactScan(CachedScan):
     advice = "Set TMPDIR to a folder with room"
     frame: Frame
     wet_share: float  # of the grid
+    repairs: Any = None  # of its clutter, once a feed has been replayed
 
     @staticmethod
     def encode(scan: Scan) -> tuple[bytes, dict[str, Any]]:
@@ -88,12 +89,15 @@ class ExactScan(CachedScan):
             return pickle.load(file)
 
     def pixels(self) -> Field:
-        return tiles.Layer.of(self._tiles(), self.feed.grid.shape).field()
+        dbz = tiles.Layer.of(self._tiles(), self.feed.grid.shape).field()
+        return self.repairs.apply(dbz) if self.repairs else dbz
 
     def believed(self) -> Field:
         return self.frame.believed(self.pixels())
 
     def summary(self) -> Summary:
+        if self.repairs:
+            return summarise(self.pixels(), self.feed.grid.pixel_km)
         return unpack_summary(self._tiles()[SUMMARY], self.feed.grid)
 
 

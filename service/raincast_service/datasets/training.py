@@ -28,7 +28,7 @@ def load_runs(source: Source, cache: Path, group: ProcessGroup) -> list[Run]:
     dropped = ", ".join(f"{count} {reason}" for reason, count in dataset.dropped.items() if count)
     console.print(
         f"Kept {sum(map(len, dataset.runs))} scans in {len(dataset.runs)} runs; "
-        f"dropped {dropped or 'none'}; masked {dataset.clutter_pixels} pixels of fixed clutter"
+        f"dropped {dropped or 'none'}; learned {dataset.clutter_pixels} pixels of clutter"
     )
     require_rain(dataset.runs)
     return dataset.runs

@@ -8,11 +8,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from raincast import cadence
+from raincast.quality import ClutterMap
 from raincast.scans import HISTORY
 from raincast_service.datasets.cache import ExactScan
 from raincast_service.region.feed import Conflict
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import MAX_FRAMES, Region
+from raincast_service.store.scans import with_repairs
 
 DRY_SHARE = 0.001  # of the grid: less than this is mostly clutter
 
@@ -56,7 +58,12 @@ class Replay:
         issued: dict[int, tuple[int, list[ExactScan | None]]] = {}
         self.scans: dict[int, ExactScan] = {}  # by time, with the region's last verdict on each
         self.refused = 0  # as not belonging to this feed
+        clutter = ClutterMap.blank(scans[0].feed.grid.shape, scans[0].feed.grid.pixel_km)
         for scan in scans:
+            if clutter.learns_at(scan.time / 60) or clutter.clutter.any():  # or it need not be unpacked
+                clutter, repairs = region.clean(clutter, scan.pixels(), scan.time, scan.feed.grid)
+                frame = with_repairs(scan.frame, repairs, scan.feed.grid)
+                scan = sent[frame.stack] = replace(scan, frame=frame, repairs=repairs)
             buffer = {frame.time for frame in region.frames[1 - HISTORY :]}
             try:
                 region.admit(scan.feed, [scan.frame], [scan.time], lambda frame: summary(frame.stack))

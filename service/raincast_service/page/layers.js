@@ -5,6 +5,7 @@ import { clock, figure } from "./format.js";
 const SCANS = 8; // the oldest of the ten could leave the buffer while its tiles load
 
 const step = ({ layer, tiles }, time, caption, ahead = false) => ({ layer, tiles, time, caption, ahead });
+const observed = (frame) => (frame.fault ? "Observed in part" : "Observed");
 
 function ofMember({ layer, tiles }, member) {
   const own = layer.replace(/rain_rate(?=\/\d+$)/, `member-${member}`);
@@ -15,7 +16,7 @@ export function layersOf({ frames, past }, forecast, legends) {
   const scans = frames
     .slice(-SCANS)
     .filter((frame) => frame.layer)
-    .map((frame) => step(frame, frame.time, frame.fault ? "Observed in part" : "Observed"));
+    .map((frame) => step(frame, frame.time, observed(frame)));
   const leads = (forecast?.leads ?? []).filter((lead) => Date.parse(lead.valid_time) > Date.parse(frames.at(-1).time));
   const ahead = (links, kind = "Forecast") =>
     leads.map((lead) => step(links(lead), lead.valid_time, `${kind} +${figure(lead.lead_minutes)} min`, true));
@@ -59,5 +60,13 @@ export function layersOf({ frames, past }, forecast, legends) {
       steps: [step(total, total.until, label)],
     });
   }
+  layers.push({
+    name: "doubts",
+    tab: "doubts",
+    label: "Doubts",
+    title: "Where the radar is not believed, and why",
+    colours: legends.doubts,
+    steps: frames.slice(-SCANS).map((frame) => step(frame.doubts, frame.time, frame.missing ? "Not believed" : observed(frame))),
+  });
   return layers.map((layer) => ({ colours: legends[layer.tab].steps, ...layer }));
 }

@@ -19,11 +19,11 @@ const position = () => Number($("scrub").value);
 
 function drawLegend({ tab, title, colours }) {
   const list = element("ol");
-  for (const { at_least, colour } of colours) {
-    const item = list.appendChild(element("li", figure(at_least * (tab === "probability" ? 100 : 1))));
+  for (const { at_least, fault, colour } of colours) {
+    const item = list.appendChild(element("li", fault ?? figure(at_least * (tab === "probability" ? 100 : 1)), fault && "named"));
     item.style.setProperty("--colour", colour);
   }
-  list.append(element("li", "No data", "unobserved"));
+  if (tab !== "doubts") list.append(element("li", "No data", "unobserved"));
   $("legend").replaceChildren(element("strong", title), list);
 }
 

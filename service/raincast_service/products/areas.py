@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from raincast import scans
+from raincast_service.geo.catchment import Catchment, Id
 from raincast_service.geo.grid import Floats
-from raincast_service.products.catchment import Catchment, Id
 from raincast_service.products.depths import MIN_CHANCE, Accumulations, DepthColumns, DepthParams, Depths
 from raincast_service.products.members import Members, has_member_depths, read_members
 from raincast_service.products.past_depths import CSV_COLUMNS, PastDepths, csv_cells, over_zones

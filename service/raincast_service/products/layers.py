@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from raincast import ZR, scans
 from raincast_service.errors import BadRequest
-from raincast_service.products import member_tiles, past
+from raincast_service.products import doubts, member_tiles, past
 from raincast_service.products.picture import SCALES, Classes, Scale
 from raincast_service.products.snapshot import Snapshot
 from raincast_service.region.past import WINDOWS, Window
@@ -77,7 +77,7 @@ async def _read_total(window: Window, snapshot: Snapshot, places: list[Place]) -
 
 
 def scan_id(region: Region, frame: Frame) -> str:
-    return fingerprint(frame.time, frame.version, region.scoring.relation, region.grid)
+    return fingerprint(frame.time, frame.version, list(frame.doubts), region.scoring.relation, region.grid)
 
 
 def chances(record: ForecastRecord) -> list[str]:
@@ -132,16 +132,20 @@ def find(snapshot: Snapshot, source: str, variable: str, lead: int) -> MapLayer:
     elif lead:
         found = region.forecast
     else:
-        found = next((frame for frame in reversed(region.frames) if not frame.missing), None)
+        shown = (frame for frame in reversed(region.frames) if variable == "doubts" or not frame.missing)
+        found = next(shown, None)
     if found is None:
         raise NotFound(
             f"region {region.name!r} holds no forecast or scan {source!r}; its `forecast` and `frames` "
             "routes have the present addresses"
         )
     if isinstance(found, Frame):
+        if (variable, lead) == ("doubts", 0):
+            read = partial(doubts.read_tiles, found)
+            return MapLayer(scan_id(region, found), variable, read, tiles.EXACT, SCALES[variable], found)
         if (variable, lead) != ("rain_rate", 0):
             raise BadRequest(
-                f"got variable {variable!r} at lead {lead}; lead 0 has rain_rate, and the totals "
+                f"got variable {variable!r} at lead {lead}; lead 0 has rain_rate, doubts, and the totals "
                 + ", ".join(TOTALS)
             )
         return MapLayer(

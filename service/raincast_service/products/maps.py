@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
 
+from raincast.quality import CODES, Fault
 from raincast_service.errors import BadRequest
 from raincast_service.geo import footprint
 from raincast_service.ingest import Grid
@@ -39,6 +40,12 @@ class ScaleInfo(BaseModel):
         return cls(units=scale.units, steps=steps)
 
 
+class DoubtColour(BaseModel):
+    fault: Fault
+    value: int = Field(description="In the layer `doubts`, where 0 is believed.")
+    colour: str
+
+
 class DataScale(BaseModel):
     """A value is gain * stored + offset."""
 
@@ -53,6 +60,10 @@ class Legend(BaseModel):
     probability: ScaleInfo = ScaleInfo.of("probability")
     past: ScaleInfo = Field(ScaleInfo.of("past"), description="The depth of the last 1, 3, 6 or 24 hours.")
     covered: ScaleInfo = Field(ScaleInfo.of("covered"), description="The share of those that was observed.")
+    doubts: list[DoubtColour] = [
+        DoubtColour(fault=fault, value=code, colour=picture.SCALES["doubts"].colours[code])
+        for fault, code in CODES.items()
+    ]
     unobserved: str = Field(picture.UNOBSERVED, description="Drawn hatched and translucent.")
     data_png: DataScale = DataScale()
 

@@ -36,6 +36,15 @@ UNOBSERVED = "#c4c4c4"
 _CHANCES = ("#fdf0b0", "#fdd581", "#fbb660", "#f4944d", "#e57247", "#cd534b", "#aa3b52", "#7f2a55", "#511c4c")
 _DAY_MM = (0.1, 1, 2, 5, 10, 20, 30, 50, 100)  # a day brings more than a forecast's hour
 _GREYS = ("#f0f0f0", "#dcdcdc", "#c8c8c8", "#b0b0b0", "#969696", "#7c7c7c", "#626262", "#484848", "#2e2e2e")
+_DOUBTS = (
+    "#9aa3af",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#7f5539",
+    "#d55e00",
+    "#3d405b",
+)
 
 STALE = "OUT OF DATE"
 
@@ -52,7 +61,7 @@ _DATA = Packing("<u2", round(1 / DATA_GAIN))
 
 @dataclass(frozen=True)
 class Scale:
-    """Nine colours, each from its value up. Below the first is transparent."""
+    """Up to nine colours, each from its value up. Below the first is transparent."""
 
     units: str
     colours: dict[float, str]
@@ -81,7 +90,7 @@ class Scale:
 
     @cached_property
     def rgb(self) -> bytes:
-        colours = (DRY, *self.colours.values(), *_COLOURS[_UNOBSERVED:])
+        colours = (DRY, *self.colours.values(), *_COLOURS[len(self.colours) + 1 :])
         return bytes(channel for colour in colours for channel in ImageColor.getrgb(colour))
 
 
@@ -92,6 +101,7 @@ SCALES = {
     "probability": Scale("1", {tenths / 10: colour for tenths, colour in enumerate(_CHANCES, 1)}),
     "past": Scale("mm", dict(zip(_DAY_MM, PALETTE.values(), strict=True))),
     "covered": Scale("1", {tenths / 10: colour for tenths, colour in enumerate(_GREYS, 1)}),
+    "doubts": Scale("1", dict(enumerate(_DOUBTS, 1))),
 }
 
 

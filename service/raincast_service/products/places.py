@@ -9,8 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from pydantic_core import from_json, to_json
 
 from raincast_service.errors import BadRequest, RaincastError, TooLarge
-from raincast_service.geo.grid import Grid
-from raincast_service.products.catchment import (
+from raincast_service.geo.catchment import (
     EARTH_KM,
     BadPolygon,
     Catchment,
@@ -20,6 +19,7 @@ from raincast_service.products.catchment import (
     lay_all_over,
     shape_of,
 )
+from raincast_service.geo.grid import Grid
 from raincast_service.region.places import MAX_PLACES, Geometry, Place, PlaceName, Rules, check_limits
 from raincast_service.region.records import fingerprint
 from raincast_service.region.state import Region

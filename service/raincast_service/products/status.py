@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 from raincast.quality import Fault
 from raincast_service.geo import footprint
 from raincast_service.ingest import Grid
-from raincast_service.products.layers import Links, PastLinks, past_links, scan_links
+from raincast_service.products.doubts import DoubtInfo, doubts_of
+from raincast_service.products.layers import Links, PastLinks, links, past_links, scan_id, scan_links
 from raincast_service.products.values import Figure
 from raincast_service.region.records import utc
 from raincast_service.region.staleness import age, is_stale, scans_are_stale
@@ -29,6 +30,9 @@ class Status(BaseModel):
     waiting_for: str | None = Field(description="Why no forecast can be made from the newest scan.")
     scans_disbelieved: int = Field(description="Scans in the buffer that are not believed, whole or in part.")
     disbelieved: str | None = Field(description="Why the newest scan is not believed, if it is not.")
+    doubts: list[DoubtInfo] = Field(
+        description="Each reason for which a part of the newest scan is not believed."
+    )
     failure: str | None = Field(description="Why the last job was set aside.")
     issues_skipped: int = Field(description="Scans that never had a forecast of their own.")
 
@@ -53,6 +57,7 @@ def status_of(region: Region) -> Status:
         waiting_for=region.lacks(),
         scans_disbelieved=sum(frame.fault is not None for frame in region.buffer),
         disbelieved=region.frames[-1].reason if region.frames else None,
+        doubts=doubts_of(region),
         failure=region.failure,
         issues_skipped=region.issues_skipped,
     )
@@ -66,6 +71,7 @@ class FrameInfo(Links):
     fault: Fault | None = Field(description="What quality control found, in all or a part of the scan.")
     reason: str | None = Field(description="That fault, in words.")
     disbelieved_share: Figure = Field(description="Of the grid. Those pixels count as unobserved.")
+    doubts: Links = Field(description="The layer of what is not believed, and why.")
 
 
 class FramesResponse(BaseModel):
@@ -91,6 +97,7 @@ def frames_reply(region: Region) -> FramesResponse:
             fault=frame.fault,
             reason=frame.reason,
             disbelieved_share=frame.disbelieved_share,
+            doubts=links(region, scan_id(region, frame), "doubts", 0),
             **scan_links(region, frame).model_dump(),
         )
         for frame in region.buffer

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raincast.scans import Field
+from raincast_service.geo.catchment import Catchment
 from raincast_service.geo.grid import Floats
-from raincast_service.products.catchment import Catchment
 from raincast_service.region.state import Region
 from raincast_service.store import tiles
 from raincast_service.store.regions import Store

@@ -3,6 +3,7 @@
 import math
 import zlib
 from base64 import b64decode, b64encode
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -23,11 +24,22 @@ class Blocks(BaseModel, frozen=True):
 
     @property
     def mask(self) -> Mask:
-        bits = np.frombuffer(zlib.decompress(b64decode(self.bits)), np.uint8)
-        shape = [math.ceil(size / self.side) for size in self.grid]
-        return np.unpackbits(bits, count=math.prod(shape)).reshape(shape).view(bool)
+        return _unpacked(self)
+
+    def pixels(self, shape: tuple[int, ...], top: int = 0, left: int = 0) -> Mask:
+        """For a window of the grid that starts at that pixel."""
+        rows, cols = np.arange(top, top + shape[0]), np.arange(left, left + shape[1])
+        return self.mask[np.ix_(rows // self.side, cols // self.side)]
 
     def hide(self, field: Field, top: int = 0, left: int = 0) -> Field:
-        """A window of the grid that starts at that pixel, with NaN in these blocks."""
-        rows, cols = np.arange(top, top + field.shape[0]), np.arange(left, left + field.shape[1])
-        return np.where(self.mask[rows // self.side][:, cols // self.side], np.float32("nan"), field)
+        """Such a window, with NaN in these blocks."""
+        return np.where(self.pixels(field.shape, top, left), np.float32("nan"), field)
+
+
+@lru_cache(maxsize=16)
+def _unpacked(blocks: Blocks) -> Mask:
+    bits = np.frombuffer(zlib.decompress(b64decode(blocks.bits)), np.uint8)
+    shape = [math.ceil(size / blocks.side) for size in blocks.grid]
+    mask = np.unpackbits(bits, count=math.prod(shape)).reshape(shape).view(bool)
+    mask.flags.writeable = False
+    return mask

@@ -1,12 +1,17 @@
 """The rules by which scans enter a region's buffer. Quality control's verdict is kept on each frame."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from copy import deepcopy
+from functools import lru_cache
+
+import numpy as np
 
 from raincast import cadence, quality
+from raincast.scans import HISTORY
+from raincast_service.geo.grid import Grid
 from raincast_service.region.blocks import Blocks
-from raincast_service.region.feed import Conflict, Feed, same_period
-from raincast_service.region.records import Frame, utc
+from raincast_service.region.feed import Conflict, same_period
+from raincast_service.region.records import Doubt, Frame, utc
 
 MAX_REPLACED = 8  # earlier versions of a scan that are remembered
 
@@ -14,14 +19,25 @@ Summaries = Callable[[Frame], quality.Summary]
 
 
 class Buffer:
-    """A feed's frames, oldest first, while scans are added to them."""
+    """A feed's frames, oldest first, while scans are added to them.
 
-    def __init__(self, feed: Feed, frames: Sequence[Frame], summaries: Summaries) -> None:
-        self._grid, self._summaries = feed.grid, summaries
-        self._side = quality.block_pixels(feed.grid.shape, feed.grid.pixel_km)
-        self.frames = list(frames)
-        # The scans that these were judged by have left, so their verdicts stand.
-        self._settled = {frame.stack for frame in takewhile(lambda frame: frame.fault, frames)}
+    `memory` is quality control's, of the scans that have left the buffer. Those in it are judged afresh
+    from there at every change, because a scan may be late or corrected.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        frames: Sequence[Frame],
+        summaries: Summaries,
+        memory: quality.Memory | None,
+        masked: Blocks | None,
+    ) -> None:
+        self._grid, self._summaries, self._masked = grid, summaries, masked
+        self._side = quality.block_pixels(grid.shape, grid.pixel_km)
+        self._km = quality.block_km(grid.shape, grid.pixel_km)
+        self.frames, self.memory = list(frames), memory
+        self._known = {frame.stack for frame in frames}
 
     def refuse_strangers(self, arrivals: Sequence[Frame]) -> None:
         """Scans of another product or another sender would be blended with this one's."""
@@ -49,60 +65,99 @@ class Buffer:
                 return True
             if (if_new and arrival.digest in old.replaced) or not self._may_replace(old, arrival):
                 return False
-            arrival = arrival.model_copy(update={"replaced": (*old.replaced, old.digest)[-MAX_REPLACED:]})
+            arrival = arrival.model_copy(
+                update={"replaced": (*old.replaced, old.digest)[-MAX_REPLACED:], "trusted": old.trusted}
+            )
         others = (frame for frame in self.frames if frame not in rivals)
         self.frames = sorted([*others, arrival], key=lambda frame: frame.time)
         return True
 
     def judged(self) -> list[Frame]:
-        settled = list(takewhile(lambda frame: frame.stack in self._settled, self.frames))
-        others = self.frames[len(settled) :]
-        judged = list(map(self._with_verdict, others, quality.judge(*self._evidence(others)), strict=True))
-        if judged:  # no scan is left to compare the first with, so its restart stands
-            judged[0].restart = others[0].restart
-        return settled + judged
+        """The frames with their verdicts. `memory` moves on over those that no longer fit in the buffer."""
+        old, recent = self._split()
+        if any(frame.stack not in self._known for frame in old):  # too late for the memory to judge
+            alone = self._judge(old, None)
+            old = [
+                frame if frame.stack in self._known else new for frame, new in zip(old, alone, strict=True)
+            ]
+        return old + self._judge(recent, self.memory, leaving=len(recent) - HISTORY)
 
-    def _with_verdict(self, frame: Frame, verdict: quality.Verdict) -> Frame:
-        rejected, restart = (
-            None if mask is None else Blocks.of(mask, self._side, self._grid.shape)
-            for mask in (None if verdict.missing else verdict.rejected, verdict.restart)
-        )
-        return frame.model_copy(
-            update={
-                "fault": verdict.fault,
-                "missing": verdict.missing,
-                "rejected": rejected,
-                "restart": restart,
-            }
+    def _split(self) -> tuple[list[Frame], list[Frame]]:
+        """The frames that the memory has taken in, and those after them."""
+        count = sum(frame.time / 60 <= self.memory.time for frame in self.frames) if self.memory else 0
+        return self.frames[:count], self.frames[count:]
+
+    def _judge(self, frames: list[Frame], memory: quality.Memory | None, leaving: int = 0) -> list[Frame]:
+        judge = quality.Judge(self._km, memory)
+        for count, frame in enumerate(frames, 1):
+            cleaned = frame.repaired.learned.mask if frame.repaired and frame.repaired.learned else None
+            judge.add(self._summary(frame), frame.time / 60, trusted=frame.trusted, cleaned=cleaned)
+            if count == 1 and not frame.trusted:
+                judge.resume({fault: doubt.blocks.mask for fault, doubt in frame.doubts.items()})
+            if count == leaving:
+                self.memory = deepcopy(judge.memory)
+        judged: list[Frame] = []
+        for frame, verdict in zip(frames, judge.verdicts, strict=True):
+            judged.append(self._with_verdict(frame, verdict, judged[-1] if judged else frame))
+        return judged
+
+    def _with_verdict(self, frame: Frame, verdict: quality.Verdict, before: Frame) -> Frame:
+        def doubt(fault: quality.Fault, blocks: Blocks) -> Doubt:
+            since = before.doubts[fault].since if fault in before.doubts else frame.time
+            return Doubt(blocks=blocks, share=float(blocks.mask.mean()), since=since)
+
+        found = {fault: self._blocks(mask) for fault, mask in verdict.faults.items()}
+        if self._masked:
+            found["masked"] = self._masked
+        update = {
+            "fault": verdict.fault,
+            "missing": verdict.missing,
+            "doubts": {fault: doubt(fault, blocks) for fault, blocks in found.items()},
+            "restart": None if verdict.restart is None else self._blocks(verdict.restart),
+        }
+        return frame.model_copy(update=update)
+
+    def _blocks(self, mask: quality.Mask) -> Blocks:
+        return Blocks.of(mask, self._side, self._grid.shape)
+
+    def _summary(self, frame: Frame) -> quality.Summary:
+        """Whatever the mask covers cannot put the rest of the scan in doubt."""
+        summary = self._summaries(frame)
+        if not self._masked:
+            return summary
+        return quality.Summary(
+            *np.where(_blocks_within(self._masked, self._side), np.float32("nan"), summary)
         )
 
     def _may_replace(self, old: Frame, new: Frame) -> bool:
-        if old.stack in self._settled:
-            return True
-        others = [frame for frame in self.frames if frame.stack not in self._settled]
-        return quality.may_replace(*self._evidence(others), others.index(old), self._summaries(new))
+        earlier, recent = self._split()
+        frames, memory = (recent, self.memory) if old in recent else (earlier, None)
+        summaries, minutes = list(map(self._summary, frames)), [frame.time / 60 for frame in frames]
+        return quality.may_replace(
+            summaries, minutes, self._km, frames.index(old), self._summary(new), memory
+        )
 
-    def _evidence(self, frames: list[Frame]) -> tuple[list[quality.Summary], list[float], float]:
-        minutes = [frame.time / 60 for frame in frames]
-        return list(map(self._summaries, frames)), minutes, self._side * self._grid.pixel_km
+
+@lru_cache(maxsize=64)
+def _blocks_within(pixels: Blocks, side: int) -> quality.Mask:
+    """The blocks of `side` pixels that lie wholly within a mask of pixels."""
+    mask = pixels.mask
+    for axis in (0, 1):
+        mask = np.logical_and.reduceat(mask, range(0, mask.shape[axis], side), axis)
+    return mask
 
 
 def usable(frames: Sequence[Frame]) -> list[Frame]:
-    """The frames that a forecast can be made from, with all that it must not rely on as `rejected`."""
+    """The frames that a forecast can be made from, each with the part that a later restart has superseded."""
     frames = [frame for frame in frames if not frame.missing]
     if not (restart := next((frame.restart for frame in frames if frame.restart), None)):
         return frames
-    verdicts = [
-        quality.Verdict(
-            frame.fault, *(part.mask if part else None for part in (frame.rejected, frame.restart))
-        )
-        for frame in frames
-    ]
+    masks = quality.superseded([frame.restart.mask if frame.restart else None for frame in frames])
     return [
         frame
         if mask is None
-        else frame.model_copy(update={"rejected": Blocks.of(mask, restart.side, restart.grid)})
-        for frame, mask in zip(frames, quality.unusable(verdicts), strict=True)
+        else frame.model_copy(update={"superseded": Blocks.of(mask, restart.side, restart.grid)})
+        for frame, mask in zip(frames, masks, strict=True)
         if mask is None or not mask.all()
     ]
 

@@ -8,6 +8,7 @@ import secrets
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
@@ -47,6 +48,22 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(to_json(parts)).hexdigest()[:16]
 
 
+class Doubt(BaseModel, frozen=True):
+    """The part of a scan that has one fault."""
+
+    blocks: Blocks
+    share: float  # of the grid
+    since: int  # the first of the scans in a row that have had this fault
+
+
+class Repaired(BaseModel, frozen=True):
+    """A scan's clutter. The values that replace it are stored beside the scan's tiles."""
+
+    pixels: int
+    grid: tuple[int, int]
+    learned: Blocks | None = None  # see `Repairs.learned`
+
+
 class Frame(BaseModel):
     """One stored scan, with quality control's verdict on it."""
 
@@ -57,10 +74,14 @@ class Frame(BaseModel):
     period_seconds: float | None = None  # of an accumulation
     replaced: tuple[str, ...] = ()  # the digests of the scans that this one corrected
 
-    fault: quality.Fault | None = None
-    missing: bool = False  # the fault is everywhere
-    rejected: Blocks | None = None  # where it is, otherwise
+    repaired: Repaired | None = None
+    trusted: tuple[quality.Fault, ...] = ()  # the doubts that the operator ended at this scan
+
+    fault: quality.Fault | None = None  # the widest that quality control found
+    missing: bool = False  # nothing of the scan is believed
+    doubts: dict[quality.Fault, Doubt] = {}
     restart: Blocks | None = None  # see `Verdict.restart`
+    superseded: Blocks | None = Field(None, exclude=True)  # by a later restart, in a forecast's inputs
 
     @property
     def stack(self) -> str:
@@ -68,23 +89,48 @@ class Frame(BaseModel):
         return f"scan:{self.time}:{self.digest}"
 
     @property
+    def hidden(self) -> tuple[Blocks, ...]:
+        """All that reads as unobserved."""
+        return *(doubt.blocks for doubt in self.doubts.values()), *filter(None, [self.superseded])
+
+    @property
     def version(self) -> str:
         """Changes with the pixels that are believed."""
-        return fingerprint(self.digest, self.rejected) if self.rejected else self.digest
+        hidden = self.hidden
+        return fingerprint(self.digest, hidden, self.repaired) if hidden or self.repaired else self.digest
+
+    @property
+    def rejected(self) -> quality.Mask | None:
+        """The blocks that quality control does not believe."""
+        masks = [doubt.blocks.mask for fault, doubt in self.doubts.items() if fault != "masked"]
+        return np.logical_or.reduce(masks) if masks else None
 
     @property
     def disbelieved_share(self) -> float:
-        return float(self.rejected.mask.mean()) if self.rejected else float(self.missing)
+        return min(sum(doubt.share for fault, doubt in self.doubts.items() if fault != "masked"), 1)
 
     @property
     def reason(self) -> str | None:
         """The fault, in words."""
-        where = f", over {self.disbelieved_share:.0%} of the grid" if self.rejected else ""
+        where = "" if self.missing else f", over {self.disbelieved_share:.0%} of the grid"
         return self.fault and quality.FAULTS[self.fault] + where
 
     def believed(self, dbz: scans.Field) -> scans.Field:
-        """The scan's own pixels, without those that are rejected."""
-        return self.rejected.hide(dbz) if self.rejected else dbz
+        """The scan's own pixels, without those that are hidden."""
+        for blocks in self.hidden:
+            dbz = blocks.hide(dbz)
+        return dbz
+
+
+class ClutterRecord(BaseModel, frozen=True):
+    """A stored `ClutterMap`."""
+
+    pixels: int
+    storage: str = Field(default_factory=token)
+
+    @property
+    def stack(self) -> str:
+        return f"clutter:{self.storage}"
 
 
 class ScoringSettings(BaseModel):

@@ -9,6 +9,7 @@ from raincast import MARSHALL_PALMER, RELATIONS, ZR
 from raincast.cadence import MAX_STEP, MIN_STEP
 from raincast.scans import MAX_LEADS
 from raincast.verification import THRESHOLDS_MM_H
+from raincast_service.geo.catchment import GeoJSON
 from raincast_service.ingest import ReadSettings
 
 REGION_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
@@ -77,6 +78,9 @@ class RegionSettings(ReadSettings):
         description=f"For reflectivity input: a relation, or one of {', '.join(RELATIONS)}.",
     )
     thresholds_mm_h: Thresholds = Field(THRESHOLDS_MM_H, description="Rain rates for chances and scores.")
+    mask: GeoJSON | None = Field(
+        None, discriminator="type", description="Polygons in which the radar is never to be believed."
+    )
     replay: bool = Field(False, description="The feed replays the past, so forecasts never count as stale.")
 
     def relation(self) -> ZR:

@@ -1,21 +1,23 @@
 """A region's state and the rules by which it changes. Nothing here touches Redis."""
 
 import time as clock
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, InstanceOf
 
-from raincast import cadence
+from raincast import cadence, quality
 from raincast.scans import HISTORY, MAX_LEADS
-from raincast_service.errors import RaincastError
+from raincast.scans import Field as Values
+from raincast_service.errors import BadRequest, RaincastError
 from raincast_service.ingest import Grid
 from raincast_service.region.buffer import Buffer, Summaries, usable
 from raincast_service.region.feed import Feed
-from raincast_service.region.outages import Outage, follow
+from raincast_service.region.mask import masked_pixels, shapes_of
 from raincast_service.region.past import Past, Plan
 from raincast_service.region.records import (
     NOT_SCORED,
+    ClutterRecord,
     Event,
     ForecastRecord,
     Frame,
@@ -47,7 +49,10 @@ class Region(BaseModel):
 
     # The buffer, and before it the scans that a burst pushed out before they had verified their forecasts.
     frames: list[Frame] = []
-    outages: list[Outage] = []
+    clutter: ClutterRecord | None = None
+    # What quality control remembers of the scans before the buffer. It is stored apart, under this name.
+    memory: InstanceOf[quality.Memory] | None = Field(None, exclude=True, repr=False)
+    memory_stack: str | None = None
     forecasts: list[ForecastRecord] = []
     # Made again after a late scan or new settings. Maps may still be showing their tiles.
     superseded: list[ForecastRecord] = []
@@ -97,7 +102,8 @@ class Region(BaseModel):
     def stacks(self) -> set[str]:
         records = self.forecasts + self.superseded
         scans = {frame.stack for frame in self.frames}
-        return scans.union(self.past.stacks, *(record.stacks for record in records))
+        learned = filter(None, [self.memory_stack, self.clutter.stack if self.clutter else None])
+        return scans.union(learned, self.past.stacks, *(record.stacks for record in records))
 
     def holds(self, time: int) -> bool:
         return any(cadence.same_scan(time, frame.time) for frame in self.buffer)
@@ -157,10 +163,32 @@ class Region(BaseModel):
             self.revised_at = clock.time()
             self.job = self.job or Ticket()
 
-    def configure(self, settings: RegionSettings) -> None:
-        if settings != self.settings:
-            self.settings = settings
-            self.call_worker()
+    def configure(self, settings: RegionSettings, summaries: Summaries) -> None:
+        if settings == self.settings:
+            return
+        if remasked := settings.mask != self.settings.mask:
+            self._check_mask(settings)
+        self.settings = settings
+        if remasked and self.frames:
+            self.frames = self._judged(self._open(self.grid, summaries))
+        self.call_worker()
+
+    def end_doubts(self, faults: Collection[quality.Fault], summaries: Summaries) -> None:
+        """Take the newest scan on trust where it has these faults. Forgotten clutter is learned afresh."""
+        buffer, newest = self._open(self.grid, summaries), self.frames[-1]
+        update: dict[str, object] = {"trusted": tuple(sorted({*newest.trusted, *faults}))}
+        if "clutter" in faults:
+            self.clutter = update["repaired"] = None
+        buffer.frames[-1] = newest.model_copy(update=update)
+        self.frames = self._judged(buffer)
+        self.call_worker()
+
+    def clean(
+        self, clutter: quality.ClutterMap | None, dbz: Values, time: int, grid: Grid
+    ) -> tuple[quality.ClutterMap, quality.Repairs | None]:
+        """The clutter map once it has seen a scan that is about to be admitted, and that scan's repairs."""
+        clutter = clutter or quality.ClutterMap.blank(grid.shape, grid.pixel_km)
+        return clutter.clean(dbz, time / 60, self.frames[-1].rejected if self.frames else None)
 
     def admit(
         self,
@@ -178,16 +206,15 @@ class Region(BaseModel):
         if self.feed:
             self.feed.check(feed, self.name)
         before = self.frames
-        buffer = Buffer(self.feed or feed, before, summaries)
+        buffer = self._open((self.feed or feed).grid, summaries)
         buffer.refuse_strangers(arrivals)
         self.feed = Feed(grid=(self.feed or feed).grid, quantity=feed.quantity)
         ignored = [arrival.time for arrival in arrivals if not buffer.add(arrival, if_new=if_new)]
-        frames = before if buffer.frames == before else buffer.judged()
+        frames = before if buffer.frames == before else self._judged(buffer)
         unscored = [frame for frame in frames[:-HISTORY] if self.settled <= frame.time <= self.horizon]
         self.frames = unscored[HISTORY - MAX_FRAMES :] + frames[-HISTORY:]
         if self.frames != before:
             self.past.hold(frames[:-HISTORY])
-            self.outages = follow(self.outages, frames, summaries)
             held = {frame.stack for frame in before}
             for frame in self.buffer:
                 if frame.stack not in held:
@@ -199,6 +226,22 @@ class Region(BaseModel):
                 if not before or time >= min(before[-1].time, self.buffer[0].time)
             )
         return ignored
+
+    def _open(self, grid: Grid, summaries: Summaries) -> Buffer:
+        masked = masked_pixels(self.settings.mask, grid) if self.settings.mask else None
+        return Buffer(grid, self.frames, summaries, self.memory, masked)
+
+    def _judged(self, buffer: Buffer) -> list[Frame]:
+        frames = buffer.judged()
+        if buffer.memory is not self.memory:
+            self.memory, self.memory_stack = buffer.memory, f"memory:{token()}"
+        return frames
+
+    def _check_mask(self, settings: RegionSettings) -> None:
+        if settings.mask:
+            shapes_of(settings.mask)
+            if self.feed and not masked_pixels(settings.mask, self.grid):
+                raise BadRequest(f"the mask lies outside the region, which is {self.grid.describe()}")
 
     def publish(self, record: ForecastRecord, scans_received: int) -> list[ForecastRecord]:
         """Make `record` the newest forecast. Returns the forecasts that it takes the place of."""

@@ -7,15 +7,16 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+from raincast.quality import ClutterMap, Repairs
 from raincast.scans import HISTORY
 from raincast_service.errors import RaincastError, UnreadableFile
 from raincast_service.ingest import Scan, read_scans
 from raincast_service.region.feed import Feed
 from raincast_service.region.past import MAX_WAITING
-from raincast_service.region.records import Frame
+from raincast_service.region.records import ClutterRecord, Frame
 from raincast_service.region.state import MAX_FRAMES, Region
 from raincast_service.store.scans import pack
-from raincast_service.store.tiles import Tiles
+from raincast_service.store.tiles import Tiles, compress, decompress
 
 MAX_AHEAD_SECONDS = 300
 MAX_WAITING_PIXELS = 2**26  # of the scans before a file's last ten, which are held unpacked while it is read
@@ -30,13 +31,17 @@ class Intake:
     feed: Feed
     times: list[int]  # of every scan in the file
     scans: list[tuple[Frame, Tiles]]  # those that the region may have a use for
+    # The clutter map, if the file has taught it anything, and the one that it was made from.
+    clutter: tuple[ClutterRecord, bytes] | None = None
+    old_clutter: ClutterRecord | None = None
 
 
-def take_in(path: Path, region: Region, given_time: datetime | None) -> Intake:
+def take_in(path: Path, region: Region, given_time: datetime | None, stored_clutter: bytes | None) -> Intake:
     feed, times = None, []
     reach = cache(region.reach)
-    newest: deque[Scan] = deque()
+    newest: deque[tuple[Scan, Repairs | None]] = deque()
     verifying: deque[tuple[Frame, Tiles]] = deque(maxlen=MAX_FRAMES - HISTORY)
+    clutter = known = ClutterMap.from_bytes(decompress(stored_clutter)) if stored_clutter else None
 
     def verifies(scan: Scan) -> bool:
         return region.settled <= round(scan.time.timestamp()) <= reach()
@@ -52,15 +57,19 @@ def take_in(path: Path, region: Region, given_time: datetime | None) -> Intake:
                 f"{datetime.now(UTC):%FT%TZ}, and a scan may be {MAX_AHEAD_SECONDS} s ahead. "
                 "Check the sender's clock and time zone"
             )
-        newest.append(scan)
+        clutter, repairs = region.clean(clutter, scan.dbz, times[-1], scan.grid)
+        newest.append((scan, repairs))
         room = HISTORY + min(MAX_WAITING, MAX_WAITING_PIXELS // scan.dbz.size)
-        if len(newest) > room and verifies(old := newest.popleft()):
-            verifying.append(pack(old))
-    if feed is None or not times:
+        if len(newest) > room and verifies((old := newest.popleft())[0]):
+            verifying.append(pack(*old))
+    if feed is None or clutter is None:
         raise UnreadableFile("the file holds no scan")
     wanted = (
-        scan
-        for place, scan in enumerate(newest, -len(newest))
+        pack(scan, repairs)
+        for place, (scan, repairs) in enumerate(newest, -len(newest))
         if place >= -HISTORY or verifies(scan) or region.past.awaits(round(scan.time.timestamp()))
     )
-    return Intake(feed, times, [*verifying, *map(pack, wanted)])
+    intake = Intake(feed, times, [*verifying, *wanted], old_clutter=region.clutter)
+    if clutter is not known:
+        intake.clutter = ClutterRecord(pixels=int(clutter.clutter.sum())), compress(clutter.to_bytes())
+    return intake

@@ -16,7 +16,13 @@ PACKINGS: dict[Variable, tiles.Packing] = {
 
 
 def scan_address(frame: Frame) -> Address:
-    return Address(frame.stack, 0, tiles.EXACT, hidden=frame.rejected)
+    return Address(
+        frame.stack,
+        0,
+        tiles.EXACT,
+        hidden=frame.hidden,
+        repaired=frame.repaired.grid if frame.repaired else None,
+    )
 
 
 def address(record: ForecastRecord, variable: Variable, lead: int, threshold: int = 0) -> Address:

@@ -8,6 +8,8 @@
     raincast:region:NAME:scan:...    hash of tiles
     raincast:region:NAME:forecast:...
     raincast:region:NAME:past:...
+    raincast:region:NAME:memory:...  string, what quality control remembers
+    raincast:region:NAME:clutter:... string, the clutter map
     raincast:region:NAME:watch:...   places and warnings; see `watch`
 
 A region's state lists all the tiles that it owns. Each change is one transaction on that state, which
@@ -17,8 +19,8 @@ also removes the tiles that the state no longer lists and queues the job that it
 import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import cache
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
@@ -27,15 +29,16 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.client import Pipeline
 from redis.exceptions import WatchError
 
+from raincast.quality import Fault, Memory
 from raincast_service.errors import RaincastError
+from raincast_service.region.buffer import Summaries
 from raincast_service.region.scorecards import Scorecard
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import FORMAT, NotFound, Region
 from raincast_service.settings import Settings
 from raincast_service.store import migrations, tiles
 from raincast_service.store.intake import Intake
-from raincast_service.store.layout import scan_address
-from raincast_service.store.scans import SUMMARY, pack_summary, unpack_summary
+from raincast_service.store.scans import REPAIRS, SUMMARY, corrected, pack_summary, unpack_summary
 
 REGIONS = "raincast:regions"
 JOBS = "raincast:jobs"
@@ -156,7 +159,7 @@ class Store:
         names = [[tiles.name(address.number, *place) for place in places] for address, places in wanted]
         stacks: dict[str, dict[str, None]] = defaultdict(dict)
         for (address, _), fields in zip(wanted, names, strict=True):
-            stacks[address.stack] |= dict.fromkeys(fields)
+            stacks[address.stack] |= dict.fromkeys([*fields, REPAIRS] if address.repaired else fields)
         reads = self.redis.pipeline(transaction=False)
         for stack, held in stacks.items():
             reads.hmget(key(name, stack), list(held))
@@ -167,12 +170,13 @@ class Store:
             found[stack] = dict(zip(held, blobs, strict=True))
         layers = []
         for (address, places), fields in zip(wanted, names, strict=True):
-            blobs = [found[address.stack][field] for field in fields]
-            layers.append(
-                list(map(partial(tiles.hide, address.hidden), blobs, places, strict=True))
-                if address.hidden
-                else blobs
+            blobs, repairs = (
+                [found[address.stack][field] for field in fields],
+                found[address.stack].get(REPAIRS),
             )
+            if address.hidden or address.repaired:
+                blobs = corrected(blobs, places, address, repairs)
+            layers.append(blobs)
         return layers
 
     async def scorecards(self, name: str, cards: Iterable[str] | None = None) -> dict[str, Scorecard]:
@@ -191,39 +195,66 @@ class Store:
         )
 
     async def configure(self, name: str, settings: RegionSettings) -> Region:
-        return await self.update(name, lambda region, _: region.configure(settings), create=True)
+        return await self._judge(name, lambda region, summaries: region.configure(settings, summaries))
+
+    async def end_doubts(self, name: str, faults: Collection[Fault]) -> None:
+        await self._judge(name, lambda region, summaries: region.end_doubts(faults, summaries), create=False)
+
+    async def clutter(self, region: Region) -> bytes | None:
+        """Its stored map. That of an older state may have gone, and then the newest is read."""
+        while region.clutter and not (blob := await self.redis.get(key(region.name, region.clutter.stack))):
+            region.clutter = (
+                newest if (newest := (await self.region(region.name)).clutter) != region.clutter else None
+            )
+        return blob if region.clutter else None
 
     async def add_scans(self, name: str, intake: Intake, *, if_new: bool = False) -> tuple[Region, list[int]]:
         """Store scans and queue their job, in one step. The times are those that `Region.admit` ignored."""
-        summaries = {frame.stack: packed[SUMMARY] for frame, packed in intake.scans}
-        ignored: list[int] = []
+        frames, ignored = [frame for frame, _ in intake.scans], list[int]()
 
-        async def read_summaries(region: Region, reads: Pipeline) -> None:
-            stacks = [frame.stack for frame in region.frames]
-            blobs = await reads.eval(
-                _FIELD_OF_EACH, len(stacks), *(key(name, stack) for stack in stacks), SUMMARY
-            )
+        def admit(region: Region, summaries: Summaries) -> None:
+            ignored[:] = region.admit(intake.feed, frames, intake.times, summaries, if_new=if_new)
+            if intake.clutter and region.clutter == intake.old_clutter:
+                region.clutter = intake.clutter[0]
+
+        return await self._judge(name, admit, intake), ignored
+
+    async def _judge(
+        self,
+        name: str,
+        change: Callable[[Region, Summaries], None],
+        intake: Intake | None = None,
+        *,
+        create: bool = True,
+    ) -> Region:
+        """`update`, for a change that needs quality control's memory and its summaries of the scans."""
+        arrivals = {frame.stack: packed for frame, packed in intake.scans} if intake else {}
+        summaries = {stack: packed[SUMMARY] for stack, packed in arrivals.items()}
+
+        async def read(region: Region, reads: Pipeline) -> None:
+            stacks = [key(name, frame.stack) for frame in region.frames]
+            blobs = await reads.eval(_FIELD_OF_EACH, len(stacks), *stacks, SUMMARY)
             for frame, blob in zip(region.frames, blobs, strict=True):
                 if blob is None:  # an earlier release stored this scan
-                    dbz = (await self.layer(region, scan_address(frame)._replace(hidden=None))).field()
+                    dbz = (await self.layer(region, tiles.Address(frame.stack, 0, tiles.EXACT))).field()
                     blob = pack_summary(dbz, region.grid)
                 summaries[frame.stack] = blob
+            if region.memory_stack and (memory := await reads.get(key(name, region.memory_stack))):
+                region.memory = Memory.from_bytes(tiles.decompress(memory))
 
-        def change(region: Region, writes: Pipeline) -> None:
-            held, grid = region.stacks, (region.feed or intake.feed).grid
-            ignored[:] = region.admit(
-                intake.feed,
-                [frame for frame, _ in intake.scans],
-                intake.times,
-                lambda frame: unpack_summary(summaries[frame.stack], grid),
-                if_new=if_new,
-            )
+        def write(region: Region, writes: Pipeline) -> None:
+            held = region.stacks
+            summary = cache(lambda stack: unpack_summary(summaries[stack], region.grid))
+            change(region, lambda frame: summary(frame.stack))
             new = region.stacks - held
-            for frame, packed in intake.scans:
-                if frame.stack in new:
-                    writes.hset(key(name, frame.stack), mapping=packed)
+            for stack in new & arrivals.keys():
+                writes.hset(key(name, stack), mapping=arrivals[stack])
+            if region.memory and region.memory_stack in new:
+                writes.set(key(name, region.memory_stack), tiles.compress(region.memory.to_bytes()))
+            if intake and intake.clutter and intake.clutter[0].stack in new:
+                writes.set(key(name, intake.clutter[0].stack), intake.clutter[1])
 
-        return await self.update(name, change, create=True, prepare=read_summaries), ignored
+        return await self.update(name, write, create=create, prepare=read)
 
     async def delete(self, name: str, *, keep_settings: bool = False) -> None:
         """With its settings, a region also keeps its places and warnings."""

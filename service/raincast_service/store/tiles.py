@@ -119,7 +119,8 @@ class Address(NamedTuple):
     number: int
     codec: Codec
     shape: Shape | None = None  # unless it is the grid's
-    hidden: Blocks | None = None  # reads as unobserved
+    hidden: tuple[Blocks, ...] = ()  # of a scan: what reads as unobserved
+    repaired: Shape | None = None  # and the grid's shape, if its clutter is replaced
 
 
 class _Zstd(threading.local):
@@ -172,13 +173,6 @@ def encode(layers: Iterable[Field], packing: Packing) -> Tiles:
             tile = planes[:, row * SIDE : (row + 1) * SIDE, col * SIDE : (col + 1) * SIDE]
             tiles[name(number, row, col)] = compress(tile.tobytes())
     return tiles
-
-
-def hide(blocks: Blocks, blob: bytes, place: Place) -> bytes:
-    """A tile of `EXACT` values, with NaN in those blocks."""
-    top, left = place[0] * SIDE, place[1] * SIDE
-    tile = EXACT.decode(blob).reshape(-1, min(SIDE, blocks.grid[1] - left))
-    return compress(blocks.hide(tile, top, left).tobytes())
 
 
 def name(layer: int, row: int, col: int) -> str:

@@ -20,7 +20,7 @@ from raincast_service.region.records import Frame, utc
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import Region
 from raincast_service.store import tiles
-from raincast_service.store.scans import SUMMARY, pack, unpack_summary
+from raincast_service.store.scans import SUMMARY, believed, pack, unpack_summary
 from raincast_service.worker.forecasting import forecast_region, make_forecast
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Offline:
     def __init__(self, settings: RegionSettings, scans: Iterable[Scan]) -> None:
         region = Region(name="offline", settings=settings)
         held: dict[str, tiles.Tiles] = {}
+        clutter = None
         self.left_out: list[str] = []  # why, for each scan that does not belong
 
         def summary(frame: Frame) -> Summary:
@@ -40,7 +41,8 @@ class Offline:
             feed = Feed.of(scan)
             if region.feed and (misfit := region.feed.misfit(feed)):
                 raise RaincastError(f"the scan of {scan.time:%FT%TZ} {misfit}")
-            frame, packed = pack(scan)
+            clutter, repairs = region.clean(clutter, scan.dbz, round(scan.time.timestamp()), scan.grid)
+            frame, packed = pack(scan, repairs)
             held[frame.stack] = packed
             try:
                 region.admit(feed, [frame], [frame.time], summary)
@@ -53,7 +55,7 @@ class Offline:
         self._region, self._zr = region, region.scoring.zr
         self.step = step
         self.scans = {
-            frame.time: tiles.Layer.of(held[frame.stack], region.grid.shape)
+            frame.time: believed(frame, held[frame.stack], region.grid.shape)
             for frame in region.inputs(step)
             if frame
         }
@@ -93,7 +95,7 @@ class Offline:
         forecast = forecast_region(nowcaster, self._region, self.step, self.scans)
         issued, frames = max(self.scans), filter(None, self._region.inputs(self.step))
         fields = chain(
-            ((picture.caption(one.time), one.believed(self.scans[one.time].field())) for one in frames),
+            ((picture.caption(one.time), self.scans[one.time].field()) for one in frames),
             zip((picture.caption(time, issued) for time in self._valid_times), forecast.dbz, strict=True),
         )
         picture.write_loop(path, (picture.captioned(self._zr.rain_rate(dbz), text) for text, dbz in fields))

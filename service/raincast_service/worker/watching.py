@@ -14,7 +14,6 @@ from raincast_service.geo.grid import Floats, Grid
 from raincast_service.products.members import mean_depths
 from raincast_service.products.places import lay_places
 from raincast_service.products.zones import Summary, Zones
-from raincast_service.region import outages
 from raincast_service.region.assessment import Rainfall
 from raincast_service.region.past import HOUR, Piece
 from raincast_service.region.places import Place, Rule
@@ -143,8 +142,6 @@ async def _rainfall(
     for accumulation in unread:
         rates, covered = past.addresses(accumulation)
         addresses += [rates, covered, covered._replace(codec=_EVER_COVERED)]
-    if region.outages:
-        addresses.append(addresses[0]._replace(hidden=outages.extent(region.outages)))
     stack = await read_stack(store, region, addresses, places.zones.places)
     read = leads, hash(tuple(chain(*stack.blobs.values())))
     if not places.last or places.last[0] != read:
@@ -160,7 +157,7 @@ async def _rainfall(
         del places.observed[gone]
 
     edges, past_mm, past_covered = _periods(pieces, places, record.time, seconds)
-    ahead, trusted = (means[1:3].T, shares[1:3].T), shares[-1] if region.outages else None
+    ahead, trusted = (means[1:3].T, shares[1:3].T), None
     return Rainfall(edges, past_mm, past_covered, shares[0], record.step, *ahead, trusted)
 
 

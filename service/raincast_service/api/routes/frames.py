@@ -93,7 +93,8 @@ async def post_frames(
                 await save_body(request, folder / "upload")
         except TimeoutError:
             raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
-        intake = await shared.uploads.pool.run(take_in, folder / "upload", state, time)
+        clutter = await shared.store.clutter(state)
+        intake = await shared.uploads.pool.run(take_in, folder / "upload", state, time, clutter)
         stored, ignored = await shared.store.add_scans(region, intake, if_new=if_new)
         shared.cache.forget(region)
         held = set(filter(stored.holds, intake.times))

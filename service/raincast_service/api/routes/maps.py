@@ -36,7 +36,7 @@ Name = Annotated[
     str,
     _path(
         "rain_rate, accumulation, probability-MM_H, member-N (the rain rate of one member, from 0), "
-        "or past-1h and covered-1h (also 3h, 6h and 24h).",
+        "doubts (what is not believed of a scan), or past-1h and covered-1h (also 3h, 6h and 24h).",
         "rain_rate",
         max_length=40,
     ),

@@ -1,9 +1,9 @@
 """Regions: their settings and their status."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.openapi.models import Example
 
 from raincast_service.api.common import RegionName, services, tagged
@@ -12,6 +12,8 @@ from raincast_service.region.settings import RegionSettings
 from raincast_service.store.watch import Watches
 
 router = APIRouter(tags=["regions"])
+
+Lasting = Literal["vanished", "nonsense", "frozen", "blind", "clutter"]
 
 EXAMPLES: dict[str, Example] = {
     "reflectivity": {"value": {"zr": "wsr-88d", "thresholds_mm_h": [1, 5, 20], "leads": 12}},
@@ -62,6 +64,20 @@ async def get_status(request: Request, region: RegionName) -> Response:
     cache = services(request).cache
     cache.forget(region)
     return tagged(request, status_of((await cache.get(region)).region), ignoring={"age_seconds"})
+
+
+@router.delete("/v1/regions/{region}/doubts", status_code=204)
+async def end_doubts(
+    request: Request,
+    region: RegionName,
+    fault: Annotated[Lasting | None, Query(description="Default: all but `clutter`.")] = None,
+) -> None:
+    """End a doubt that was wrong, and believe the newest scan there. If the fault is found again, it returns.
+
+    With `fault=clutter` the region forgets its clutter, and takes hours to learn it again.
+    """
+    await services(request).store.end_doubts(region, [fault] if fault else get_args(Lasting)[:-1])
+    services(request).cache.forget(region)
 
 
 @router.delete("/v1/regions/{region}", status_code=204)

@@ -15,9 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from raincast import scans
 from raincast_service.errors import BadRequest, RaincastError, TooLarge
 from raincast_service.geo import coverage, footprint
-from raincast_service.geo.coverage import Shapes
+from raincast_service.geo.coverage import Shapes, Window
 from raincast_service.geo.grid import Floats, Grid
-from raincast_service.store.tiles import Window
 
 MAX_VERTICES = 20_000
 MAX_PARTS = 500
