@@ -154,7 +154,7 @@ def _serve() -> None:
     if sys.platform == "linux":  # elsewhere the limit is refused, or does not count mapped memory
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     for reader in ("hdf5", "image"):  # so that the first upload does not wait for imports
-        import_module(f"{__package__}.ingest.{reader}")
+        import_module(f"{__package__}.ingest.readers.{reader}")
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send(_answer(*pipe.recv()))

@@ -35,10 +35,10 @@ KEYWORDS = (*ReadSettings.model_fields, "zr", "time")
 MEMORY_BYTES = 10 * 2**30  # of the child: twice the largest file's values, and room to read them
 DIGITS = 5  # of rain that went through dBZ, so that 2 mm/h comes back as 2 and not as 1.9999999
 
-Source = str | os.PathLike[str] | BinaryIO | bytes | memoryview
+FileOrBytes = str | os.PathLike[str] | BinaryIO | bytes | memoryview
 
 
-def open_scans(source: Source, time: Any, keywords: Mapping[str, Any]) -> xarray.Dataset:
+def open_scans(source: FileOrBytes, time: Any, keywords: Mapping[str, Any]) -> xarray.Dataset:
     if unknown := sorted(keywords.keys() - set(KEYWORDS)):
         raise TypeError(
             f"the raincast engine takes no {unknown[0]!r}; its keywords are {', '.join(KEYWORDS)}"

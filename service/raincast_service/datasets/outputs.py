@@ -14,7 +14,7 @@ from raincast_service.errors import RaincastError
 HEAD_BYTES = 16 * 2**10
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     name: str
     suffix: str
     matches: Callable[[bytes], bool]  # is given the head of a file
@@ -37,16 +37,16 @@ def _is_picture(head: bytes) -> bool:
 
 
 # One that was downloaded or archived has an id. It is the record of what the service said.
-FORECAST = Kind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
-LOOP = Kind("loop", ".gif", _is_picture)
-DRAWING = Kind("drawing", ".png", _is_picture)
-DIGITS = Kind("digits", ".nc", lambda head: b"Not weather: bouncing" in head)
-REPORT = Kind("report", ".html", lambda head: b"<title>raincast evaluation" in head)
-FIGURES = Kind("figures", ".json", lambda head: b'"raincast":' in head and b'"files":' in head)
-WEIGHTS = Kind("weights", ".safetensors", lambda head: b'"raincast_format":' in head)
+FORECAST = OutputKind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
+LOOP = OutputKind("loop", ".gif", _is_picture)
+DRAWING = OutputKind("drawing", ".png", _is_picture)
+DIGITS = OutputKind("digits", ".nc", lambda head: b"Not weather: bouncing" in head)
+REPORT = OutputKind("report", ".html", lambda head: b"<title>raincast evaluation" in head)
+FIGURES = OutputKind("figures", ".json", lambda head: b'"raincast":' in head and b'"files":' in head)
+WEIGHTS = OutputKind("weights", ".safetensors", lambda head: b'"raincast_format":' in head)
 
 
-def check(path: Path, kind: Kind, inputs: Iterable[Path] = ()) -> None:
+def check(path: Path, kind: OutputKind, inputs: Iterable[Path] = ()) -> None:
     """Refuses an output that cannot or must not be written. Call it before the work, which can take hours."""
     if path.suffix != kind.suffix and kind is not WEIGHTS:  # weights may have any name
         raise RaincastError(f"cannot write {path}: give a {kind.suffix} file")

@@ -66,7 +66,7 @@ class Encoding:
             values = np.multiply(values, self.gain * factor, dtype=np.float64)
             values += self.offset * factor
         if self.unit.quantity != "reflectivity":
-            # Packing can leave a zero up to half a step below it.
+            # ScaleSettings can leave a zero up to half a step below it.
             half_step = abs(self.gain) * factor * 0.501 if stored.dtype.kind != "f" else 0
             unknown = ~((values >= min(PLAUSIBLE_MM_H[0], -half_step)) & (values <= PLAUSIBLE_MM_H[1]))
             dbz = dbz_of_rain(values, AS_SENT)

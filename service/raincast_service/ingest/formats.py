@@ -50,7 +50,7 @@ _OTHERS = {
 def rasters(data: bytes, settings: ReadSettings) -> Generator[Raster]:
     data = _decompressed(data)
     if reader := _recognise(_READERS, data):
-        yield from import_module(f"{__package__}.{reader}").read(data, settings)
+        yield from import_module(f"{__package__}.readers.{reader}").read(data, settings)
     elif name := _recognise(_POLAR, data):
         raise polar(f"the file is {name}")
     elif advice := _recognise(_OTHERS, data):

@@ -20,14 +20,14 @@ from raincast_service.geo.grid import (
     Polynomial,
 )
 from raincast_service.geo.projection import LON_LAT, from_lon_lat, metres_per_unit
-from raincast_service.ingest.settings import Box, ReadSettings
+from raincast_service.ingest.settings import Edges, ReadSettings
 
 TOLERANCE = 0.1  # pixels by which coordinates may stray from an even spacing
 _DEGREE = 5
 _NOMINAL = 0.15  # a `pixel_km` this near agrees with a grid: users call 0.01 degrees, or 3,000 feet, 1 km
 
 
-class Placement(NamedTuple):
+class FileGrid(NamedTuple):
     grid: Grid
     flip_rows: bool = False
     flip_cols: bool = False
@@ -38,10 +38,10 @@ class Placement(NamedTuple):
 
 def settle_place(
     shape: tuple[int, int],
-    own: Callable[[str | None], Placement],
+    own: Callable[[str | None], FileGrid],
     settings: ReadSettings,
     flips: tuple[bool, bool] = (False, False),
-) -> Placement:
+) -> FileGrid:
     """Where the pixels are, by the file and the sender's settings.
 
     `own(None)` is the placement that the file states, and `own(crs)` is what its coordinates give in another
@@ -59,7 +59,7 @@ def settle_place(
     on_map = stated if stated and stated.grid.georeferenced and not settings.overrules("grid") else None
 
     if settings.crs and settings.bounds:
-        told = Placement(from_bounds(shape, settings.bounds, settings.crs), *flips)
+        told = FileGrid(from_bounds(shape, settings.bounds, settings.crs), *flips)
     elif settings.crs:
         try:
             told = own(settings.crs)
@@ -80,13 +80,13 @@ def settle_place(
             settings.refuse(f"{settings.named('crs', 'bounds')} give {found}", "pixel_km")
         settings.contradict("grid", f"the file has {found}", "pixel_km")
     if size and not told and (not placement or settings.overrules("grid")):
-        placement = Placement(Grid.plain(shape, size), *flips)
+        placement = FileGrid(Grid.plain(shape, size), *flips)
     if not placement:
         raise SettingNeeded(f"{gap}; set `pixel_km`, or `crs` and `bounds` to put it on the map")
     return placement._replace(flip_rows=settings.first_row == "south") if settings.first_row else placement
 
 
-def from_bounds(shape: tuple[int, int], bounds: Box, crs: str, *, metres: float | None = None) -> Grid:
+def from_bounds(shape: tuple[int, int], bounds: Edges, crs: str, *, metres: float | None = None) -> Grid:
     """`bounds` are the outer edges, west, south, east and north, in units of `metres` or those of `crs`."""
     metres = metres_per_unit(crs) and (metres or metres_per_unit(crs))
     west, south, east, north = (edge * (metres or 1) for edge in bounds)
@@ -94,7 +94,7 @@ def from_bounds(shape: tuple[int, int], bounds: Box, crs: str, *, metres: float 
     return _grid(shape, west + dx / 2, north - dy / 2, dx, dy, "m" if metres else "degrees", crs)
 
 
-def from_axes(x: Floats, y: Floats, units: AxisUnits, crs: str | None) -> Placement | None:
+def from_axes(x: Floats, y: Floats, units: AxisUnits, crs: str | None) -> FileGrid | None:
     """From the centres of the columns and rows, as stored. None if they are not evenly spaced."""
     if units == "degrees":
         x = np.unwrap(x, period=360)
@@ -106,7 +106,7 @@ def from_axes(x: Floats, y: Floats, units: AxisUnits, crs: str | None) -> Placem
         steps.append(float(step))
     dx, dy = steps
     grid = _grid((len(y), len(x)), float(x.min()), float(y.max()), abs(dx), abs(dy), units, crs)
-    return Placement(grid, flip_rows=dy > 0, flip_cols=dx < 0)
+    return FileGrid(grid, flip_rows=dy > 0, flip_cols=dx < 0)
 
 
 class Samples(NamedTuple):
@@ -117,7 +117,7 @@ class Samples(NamedTuple):
     lats: Floats
     lons: Floats
 
-    def misfit(self, placement: Placement) -> float:
+    def misfit(self, placement: FileGrid) -> float:
         """The most pixels by which a placement disagrees."""
         rows, cols = placement.grid.rows_cols(self.lats, self.lons)
         height, width = placement.grid.shape
@@ -126,7 +126,7 @@ class Samples(NamedTuple):
         return float(np.nan_to_num(np.hypot(rows - self.rows, cols - self.cols), nan=np.inf).max())
 
 
-def from_samples(shape: tuple[int, int], samples: Samples) -> Placement:
+def from_samples(shape: tuple[int, int], samples: Samples) -> FileGrid:
     """For a file that gives each pixel's position but no projection. The samples include the corners.
 
     Most such grids are even in degrees or in distance from a radar, and get that projection, which GIS
@@ -160,7 +160,7 @@ def from_samples(shape: tuple[int, int], samples: Samples) -> Placement:
     bend = Bend(
         to_crs=(_fit(x, y, east), _fit(x, y, north)), from_crs=(_fit(east, north, x), _fit(east, north, y))
     )
-    placement = Placement(grid.model_copy(update={"bend": bend}), flip_rows, flip_cols)
+    placement = FileGrid(grid.model_copy(update={"bend": bend}), flip_rows, flip_cols)
     if samples.misfit(placement) > 0.5:
         raise UnsupportedFormat("the latitudes and longitudes do not form a smooth grid; regrid the field")
     return placement

@@ -16,8 +16,8 @@ from raincast.units import Quantity
 from raincast_service.errors import SettingNeeded
 from raincast_service.geo.grid import MAX_PIXEL_KM, Grid
 from raincast_service.ingest.encoding import Encoding, dbz_of_rain
-from raincast_service.ingest.placement import Placement
-from raincast_service.ingest.settings import Box, ReadSettings
+from raincast_service.ingest.placement import FileGrid
+from raincast_service.ingest.settings import Edges, ReadSettings
 
 _STRIP_PIXELS = 2**20  # decoded at a time, so that memory follows what is kept and not what is sent
 
@@ -29,7 +29,7 @@ class Raster:
     # The (y, x) numbers of some rows and columns, as the file orders them: one array for each height.
     stored: Callable[[slice, slice], Iterable[NDArray[Any]]]
     encoding: Encoding
-    placement: Placement
+    placement: FileGrid
     time: datetime | None = None
     variable: str | None = None
     period_seconds: float | None = None  # where the file states one
@@ -37,7 +37,7 @@ class Raster:
     archived_from: Quantity | None = None  # what an archived scan was before it became dBZ
 
 
-class Cut(NamedTuple):
+class Subgrid(NamedTuple):
     rows: slice  # of the north-up grid as sent; both hold whole blocks
     cols: slice
     factor: int
@@ -45,11 +45,11 @@ class Cut(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def plan_cut(grid: Grid, crop: Box | None, factor: int) -> Cut:
+def plan_subgrid(grid: Grid, crop: Edges | None, factor: int) -> Subgrid:
     """Blocks start at the north-west corner of the whole grid, so a crop does not change their values."""
     window = (slice(0, grid.shape[0]), slice(0, grid.shape[1]))
     if not crop and factor == 1:
-        return Cut(*window, factor, grid)
+        return Subgrid(*window, factor, grid)
     if crop:
         if not grid.georeferenced:
             raise SettingNeeded(
@@ -70,22 +70,22 @@ def plan_cut(grid: Grid, crop: Box | None, factor: int) -> Cut:
             f"`crop` and `coarsen` leave {left.shape[0]}x{left.shape[1]} pixels of {left.pixel_km:.3g} km; "
             f"at least {MIN_SIDE}x{MIN_SIDE} of at most {MAX_PIXEL_KM:g} km are needed"
         )
-    return Cut(rows, cols, factor, left)
+    return Subgrid(rows, cols, factor, left)
 
 
-def decode(raster: Raster, cut: Cut, period_seconds: float | None, settings: ReadSettings) -> Field:
-    """(y, x) dBZ on the cut's grid, a strip of rows at a time."""
+def decode(raster: Raster, subgrid: Subgrid, period_seconds: float | None, settings: ReadSettings) -> Field:
+    """(y, x) dBZ on the subgrid, a strip of rows at a time."""
     grid, flip_rows, flip_cols = raster.placement
     rows, cols = (
-        _as_stored(cut.rows, grid.shape[0], flip_rows),
-        _as_stored(cut.cols, grid.shape[1], flip_cols),
+        _as_stored(subgrid.rows, grid.shape[0], flip_rows),
+        _as_stored(subgrid.cols, grid.shape[1], flip_cols),
     )
     chunks = math.ceil(_STRIP_PIXELS / (cols.stop - cols.start) / raster.chunk_rows)
-    height = math.ceil(chunks * raster.chunk_rows / cut.factor) * cut.factor
+    height = math.ceil(chunks * raster.chunk_rows / subgrid.factor) * subgrid.factor
     zr = settings.relation() if raster.encoding.unit.quantity == "reflectivity" else AS_SENT
     zr = AS_SENT if raster.archived_from not in (None, "reflectivity") else zr
 
-    dbz = np.empty(cut.grid.shape, np.float32)
+    dbz = np.empty(subgrid.grid.shape, np.float32)
     out = raster.placement.north_up(dbz)
     for top in range(rows.start, rows.stop, height):
         strip = slice(top, min(top + height, rows.stop))
@@ -93,8 +93,8 @@ def decode(raster: Raster, cut: Cut, period_seconds: float | None, settings: Rea
         part = reduce(np.fmax, levels)
         if settings.missing_means_dry and (settings.coverage_km or not raster.encoding.missing_is_dry):
             part[np.isnan(part) & _covered(grid, strip, cols, settings.coverage_km)] = NO_ECHO
-        part = _coarsen(part, cut.factor, zr) if cut.factor > 1 else part
-        out[(top - rows.start) // cut.factor :][: len(part)] = part
+        part = _coarsen(part, subgrid.factor, zr) if subgrid.factor > 1 else part
+        out[(top - rows.start) // subgrid.factor :][: len(part)] = part
     return dbz
 
 

@@ -14,9 +14,9 @@ from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, Unre
 from raincast_service.geo.grid import Grid
 from raincast_service.ingest.formats import rasters
 from raincast_service.ingest.limits import check_forecastable
-from raincast_service.ingest.packing import settle_period
-from raincast_service.ingest.raster import Raster, decode, plan_cut
+from raincast_service.ingest.raster import Raster, decode, plan_subgrid
 from raincast_service.ingest.settings import ReadSettings
+from raincast_service.ingest.settle import settle_period
 from raincast_service.process_pool import stall_guard
 
 
@@ -57,19 +57,19 @@ def read_scans(
 
 
 def _scan(raster: Raster, settings: ReadSettings, time: datetime | None, any_size: bool) -> Scan:
-    cut = plan_cut(raster.placement.grid, settings.crop, settings.coarsen or 1)
+    subgrid = plan_subgrid(raster.placement.grid, settings.crop, settings.coarsen or 1)
     if not any_size:
-        check_forecastable(*cut.grid.shape)
+        check_forecastable(*subgrid.grid.shape)
     if not (stamp := time if settings.overrules("time") else raster.time or time):
         raise SettingNeeded("the file does not say just when it was observed; give `time`, with its zone")
     if quantity := raster.archived_from:  # it is dBZ, with the other settings already applied
         period = (raster.period_seconds or settings.period_seconds) if quantity == "accumulation" else None
-        dbz = decode(raster, cut, None, settings.model_copy(update={"missing_means_dry": False}))
+        dbz = decode(raster, subgrid, None, settings.model_copy(update={"missing_means_dry": False}))
     else:
         quantity = raster.encoding.unit.quantity
         period = settle_period(raster.encoding.unit, raster.period_seconds, settings)
-        dbz = decode(raster, cut, period, settings)
-    return Scan(stamp.astimezone(UTC), dbz, cut.grid, quantity, raster.variable, period)
+        dbz = decode(raster, subgrid, period, settings)
+    return Scan(stamp.astimezone(UTC), dbz, subgrid.grid, quantity, raster.variable, period)
 
 
 @contextmanager

@@ -23,12 +23,12 @@ ScaleName = Literal["half-dbz", "fmi", "meteoswiss", "hko-7", "nowcastnet"]
 Code = float | Literal["nan"]  # JSON has no NaN
 Codes = Code | Annotated[tuple[Code, ...], Field(min_length=1, max_length=16)]
 Statement = Literal["units", "scale", "period", "grid", "time"]
-Box = tuple[float, float, float, float]
+Edges = tuple[float, float, float, float]  # west, south, east, north
 
 IMAGE_ONLY = ("png.legend", "png.palette", "png.transparent")
 
 
-class Packing(BaseModel):
+class ScaleSettings(BaseModel):
     """How stored numbers become values: value = stored * gain + offset."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -54,8 +54,8 @@ class Packing(BaseModel):
         return () if codes is None else tuple(map(float, codes if isinstance(codes, tuple) else [codes]))
 
 
-class PngSettings(Packing):
-    """How to read an image's colours. The packing may be given here too, and means the same."""
+class PngSettings(ScaleSettings):
+    """How to read an image's colours. The scale and codes may be given here too, and mean the same."""
 
     legend: dict[Colour, float | None] | None = Field(
         default=None, min_length=1, max_length=256, description="`#rrggbb` to value; null is not observed."
@@ -77,7 +77,7 @@ def _split(names: object) -> object:
     return names.split(",") if isinstance(names, str) else names
 
 
-class ReadSettings(Packing):
+class ReadSettings(ScaleSettings):
     """A setting fills a gap in a file. One that a file contradicts, or has no use for, refuses the file.
 
     That is judged when a file is read, and not here, so that settings which are already stored always load.
@@ -110,7 +110,7 @@ class ReadSettings(Packing):
         coerce_numbers_to_str=True,
         description="EPSG code, PROJ string or WKT.",
     )
-    bounds: Box | None = Field(
+    bounds: Edges | None = Field(
         default=None, description="Outer edges in the units of `crs`: west, south, east, north."
     )
     first_row: Literal["north", "south"] | None = Field(
@@ -120,7 +120,7 @@ class ReadSettings(Packing):
     overrule: Annotated[
         Annotated[tuple[Statement, ...], Field(max_length=5)] | None, BeforeValidator(_split)
     ] = Field(default=None, description="What the files state wrongly, so that the settings are believed.")
-    crop: Box | None = Field(default=None, description="Keep only west, south, east, north, in degrees.")
+    crop: Edges | None = Field(default=None, description="Keep only west, south, east, north, in degrees.")
     coarsen: int | None = Field(
         default=None, ge=1, le=100, description="Average the rain over blocks of this many pixels a side."
     )
@@ -137,7 +137,7 @@ class ReadSettings(Packing):
 
     @field_validator("crop")
     @classmethod
-    def _in_degrees(cls, crop: Box | None) -> Box | None:
+    def _in_degrees(cls, crop: Edges | None) -> Edges | None:
         if crop:
             west, south, east, north = crop
             # West may be the greater, for a box across 180 degrees, but then it is not most of the globe.
@@ -161,11 +161,11 @@ class ReadSettings(Packing):
                 raise ValueError("bounds are west, south, east, north, with west < east and south < north")
         if self.coverage_km and not self.missing_means_dry:
             raise ValueError("coverage_km only limits missing_means_dry, which is not set")
-        for name in Packing.model_fields:
+        for name in ScaleSettings.model_fields:
             if self._is_set(name) and self._is_set(f"png.{name}"):
                 raise ValueError(f"{name} and png.{name} are one setting; give only one of them")
-        packing = self.packing()
-        if set(map(str, packing.codes("nodata"))) & set(map(str, packing.codes("undetect"))):
+        scaling = self.scaling()
+        if set(map(str, scaling.codes("nodata"))) & set(map(str, scaling.codes("undetect"))):
             raise ValueError("nodata and undetect must differ; for one code, set missing_means_dry")
         needs = {
             "units": ("units", "quantity", "scale"),
@@ -178,10 +178,12 @@ class ReadSettings(Packing):
                 raise ValueError(f"to overrule the {statement}, set {' or '.join(names)}")
         return self
 
-    def packing(self) -> Packing:
-        """The packing, whether it was given under `png` or not."""
-        given = {name: getattr(self if self._is_set(name) else self.png, name, None) for name in _PACKING}
-        return Packing.model_construct(**given)
+    def scaling(self) -> ScaleSettings:
+        """The scale and the codes, whether they were given under `png` or not."""
+        given = {
+            name: getattr(self if self._is_set(name) else self.png, name, None) for name in _SCALE_SETTINGS
+        }
+        return ScaleSettings.model_construct(**given)
 
     def relation(self) -> ZR:
         """The relation by which `coarsen` turns reflectivity into rain."""
@@ -215,4 +217,4 @@ class ReadSettings(Packing):
         return getattr(holder, name.removeprefix("png."), None) is not None
 
 
-_PACKING = tuple(Packing.model_fields)
+_SCALE_SETTINGS = tuple(ScaleSettings.model_fields)

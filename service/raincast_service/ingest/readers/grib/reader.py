@@ -9,11 +9,12 @@ import numpy as np
 
 from raincast.units import parse_unit
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
-from raincast_service.ingest import gdal, grib_sections
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.packing import Stated, settle_encoding
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers import gdal
+from raincast_service.ingest.readers.grib import sections
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding
 
 Tags = dict[str, str]
 
@@ -28,7 +29,7 @@ _SECONDS = {0: 60, 1: 3600, 2: 86400, 10: 3 * 3600, 11: 6 * 3600, 12: 12 * 3600,
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     settings.refuse("the file is GRIB", "level", *IMAGE_ONLY)
     data = data[data.index(b"GRIB") :]
-    fields = grib_sections.fields(data)
+    fields = sections.fields(data)
     with gdal.opened(data, "GRIB") as file:
         if file.count != len(fields):
             raise UnreadableFile(
@@ -38,14 +39,14 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
         check_size(*file.shape, scans=len(bands))
         for tags in bands.values():
             _refuse_forecast(tags)
-        placement = gdal.place(file, settings, partial(grib_sections.anchored, fields[0]))
+        placement = gdal.place(file, settings, partial(sections.anchored, fields[0]))
         for band, tags in sorted(bands.items(), key=lambda item: _time(item[1])):
             nodata, name = file.nodatavals[band - 1], tags["GRIB_ELEMENT"]
             # MRMS' codes need no names: -1 and -3 are negative rain, -999 dBZ is implausible, and -99 is dry.
             codes = () if nodata is None else (nodata,)
             encoding = settle_encoding(Stated(name, np.dtype("f4"), _units(tags), None, codes), settings)
             by_gdal = partial(gdal.window, file, band, out_dtype=np.float32)
-            stored = grib_sections.png_values(fields[band - 1], file.shape) or by_gdal
+            stored = sections.png_values(fields[band - 1], file.shape) or by_gdal
             yield Raster(stored, encoding, placement, _time(tags), name, _period(tags))
 
 

@@ -16,11 +16,11 @@ from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM, Grid
 from raincast_service.geo.projection import from_lon_lat, metres_per_unit
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.formats import polar
-from raincast_service.ingest.groups import attribute, check_image, numbered, raster_of
-from raincast_service.ingest.packing import Stated, settle_encoding, settle_unit
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers.groups import attribute, check_image, numbered, raster_of
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding, settle_unit
 
 # The units of each quantity, in order of preference: corrected before uncorrected, an instant before a sum.
 QUANTITIES = {
@@ -160,7 +160,7 @@ def _refuse_forecast(layer: _Layer) -> None:
         )
 
 
-def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Placement:
+def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> FileGrid:
     crs = told_crs or layer.get("where", "projdef")
     scales = np.array([layer.get("where", "xscale"), layer.get("where", "yscale")], np.float64)
     for corners in (("LL", "UR"), ("UL", "LR")):
@@ -177,7 +177,7 @@ def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Place
         km = size if in_km else size / 1000
         if told_crs or not MIN_PIXEL_KM <= km <= MAX_PIXEL_KM:
             raise SettingNeeded("/where has no projdef and corners")
-        return Placement(Grid.plain(shape, km))
+        return FileGrid(Grid.plain(shape, km))
 
     points = np.array(from_lon_lat(str(crs)).transform(lons, lats))
     centre, extent = points.mean(axis=1), np.ptp(points, axis=1)
@@ -193,4 +193,4 @@ def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Place
         ):
             raise SettingNeeded(f"the corners in /where do not fit {shape[0]}x{shape[1]} pixels of its scale")
     (west, south), (east, north) = centre - extent / 2, centre + extent / 2
-    return Placement(from_bounds(shape, (west, south, east, north), str(crs)))
+    return FileGrid(from_bounds(shape, (west, south, east, north), str(crs)))

@@ -10,10 +10,10 @@ import numpy as np
 from raincast.units import Unit, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.ingest.encoding import as_written
-from raincast_service.ingest.netcdf.space import role
-from raincast_service.ingest.netcdf.variables import Variable
-from raincast_service.ingest.packing import Stated
+from raincast_service.ingest.readers.netcdf.space import role
+from raincast_service.ingest.readers.netcdf.variables import Variable
 from raincast_service.ingest.settings import ReadSettings
+from raincast_service.ingest.settle import Stated
 
 _STANDARD_NAME = re.compile(
     r"\w*(equivalent_reflectivity_factor|(precipitation|rainfall)_(rate|flux|amount))"

@@ -13,7 +13,7 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.geo.grid import Grid
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.settings import ReadSettings
 
 
@@ -39,18 +39,18 @@ def _options() -> rasterio.Env:
 
 def place(
     file: DatasetReader, settings: ReadSettings, correct: Callable[[Grid], Grid] = lambda grid: grid
-) -> Placement:
+) -> FileGrid:
     transform = file.transform
     flips = (False, False) if transform.is_identity else (transform.e > 0, transform.a < 0)
 
-    def own(crs: str | None) -> Placement:
+    def own(crs: str | None) -> FileGrid:
         if transform.is_identity or not (crs := crs or (file.crs and file.crs.to_wkt())):
             raise SettingNeeded("the file is not georeferenced")
         if transform.b or transform.d:
             raise UnsupportedFormat("the grid is rotated; warp it so that its rows run west to east")
         west, east = sorted((transform.c, transform.c + transform.a * file.width))
         south, north = sorted((transform.f, transform.f + transform.e * file.height))
-        return Placement(correct(from_bounds(file.shape, (west, south, east, north), crs)), *flips)
+        return FileGrid(correct(from_bounds(file.shape, (west, south, east, north), crs)), *flips)
 
     return settle_place(file.shape, own, settings, flips)
 

@@ -12,11 +12,11 @@ from raincast.units import parse_unit
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.formats import polar
-from raincast_service.ingest.groups import attribute, check_image, numbered, raster_of
-from raincast_service.ingest.packing import Stated, settle_encoding
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers.groups import attribute, check_image, numbered, raster_of
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding
 
 _NUMBER = r"[-+]?\d*\.?\d+(?:E[-+]?\d+)?"
 _FORMULA = re.compile(rf"GEO=({_NUMBER})\*PV(?:\+?({_NUMBER}))?")
@@ -102,7 +102,7 @@ def _time(file: h5py.File, name: str) -> datetime | None:
     return day + timedelta(hours=hours, minutes=minutes, seconds=round(seconds))
 
 
-def _place(geographic: h5py.Group | None, shape: tuple[int, int], crs: str | None) -> Placement:
+def _place(geographic: h5py.Group | None, shape: tuple[int, int], crs: str | None) -> FileGrid:
     names = ("geo_column_offset", "geo_row_offset", "geo_pixel_size_x", "geo_pixel_size_y")
     numbers = [attribute(geographic, name) for name in names]
     proj = attribute(geographic and geographic.get("map_projection"), "projection_proj4_params")
@@ -115,7 +115,7 @@ def _place(geographic: h5py.Group | None, shape: tuple[int, int], crs: str | Non
     west, east = sorted(metres * dx * edge for edge in (col, col + shape[1]))
     south, north = sorted(metres * dy * edge for edge in (row, row + shape[0]))
     grid = from_bounds(shape, (west, south, east, north), crs or _in_metres(str(proj)), metres=1)
-    return Placement(grid, flip_rows=dy > 0, flip_cols=dx < 0)
+    return FileGrid(grid, flip_rows=dy > 0, flip_cols=dx < 0)
 
 
 def _in_metres(proj: str) -> str:

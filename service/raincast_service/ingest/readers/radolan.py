@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.projection import from_lon_lat, metres_per_unit
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.packing import Stated, settle_encoding
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding
 
 _BYTE_ECHOES, _ECHOES = ("RX", "WX", "EX"), ("RX", "WX", "EX", "WN")
 _DEPTHS = re.compile("R[YZWHBLUVQ]|E[YZWHB]|YW|S[QHF]")
@@ -79,10 +79,10 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     )
 
 
-def _place(shape: tuple[int, int], crs: str) -> Placement:
+def _place(shape: tuple[int, int], crs: str) -> FileGrid:
     if shape not in _GRIDS:
         raise SettingNeeded(f"{shape[0]}x{shape[1]} is not one of RADOLAN's grids")
     x, y = np.multiply(from_lon_lat(crs).transform(*_ANCHOR), metres_per_unit(crs) or 1)
     south, west = y - 1000 * _GRIDS[shape][0], x - 1000 * _GRIDS[shape][1]
     bounds = (west, south, west + 1000 * shape[1], south + 1000 * shape[0])
-    return Placement(from_bounds(shape, bounds, crs, metres=1), flip_rows=True)
+    return FileGrid(from_bounds(shape, bounds, crs, metres=1), flip_rows=True)

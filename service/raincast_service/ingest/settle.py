@@ -9,7 +9,7 @@ import numpy as np
 from raincast.units import ACCEPTED, Unit, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.ingest.encoding import ALL, Encoding
-from raincast_service.ingest.settings import Packing, ReadSettings, ScaleName
+from raincast_service.ingest.settings import ReadSettings, ScaleName, ScaleSettings
 
 _HALF_DBZ = Encoding(Unit("reflectivity"), 0.5, -32, unobserved=(255,))
 # The depths of AQC and CPC: half-dB steps, through MeteoSwiss' Z = 316 R^1.5.
@@ -42,7 +42,7 @@ class Stated:
 def settle_encoding(stated: Stated, settings: ReadSettings) -> Encoding:
     if stated.dtype.kind not in "iuf":
         raise UnsupportedFormat(f"{stated.name} holds {stated.dtype}; integers or floats are needed")
-    told = settings.packing()
+    told = settings.scaling()
     named = SCALES[told.scale] if told.scale else None
     has_units, floats = bool(parse_unit(stated.units)), stated.dtype.kind == "f"
     own = stated.scale or ((1.0, 0.0) if floats and has_units else None)
@@ -78,7 +78,7 @@ def settle_encoding(stated: Stated, settings: ReadSettings) -> Encoding:
 
 def settle_unit(name: str, units: str, settings: ReadSettings) -> Unit:
     """`units` is the file's own text, if it has any."""
-    own, told, scale = parse_unit(units), parse_unit(settings.units or ""), settings.packing().scale
+    own, told, scale = parse_unit(units), parse_unit(settings.units or ""), settings.scaling().scale
     if scale:
         if told not in (None, unit := SCALES[scale].unit) or settings.quantity not in (None, unit.quantity):
             raise SettingNeeded(f"the scale {scale!r} has its own units; leave `quantity` and `units` unset")
@@ -128,7 +128,7 @@ def _with_conventions(encoding: Encoding) -> Encoding:
     return replace(encoding, unobserved=unobserved, dry=encoding.dry + dry, missing_is_dry=True)
 
 
-def _with_codes(encoding: Encoding, told: Packing, stated: Stated) -> Encoding:
+def _with_codes(encoding: Encoding, told: ScaleSettings, stated: Stated) -> Encoding:
     """The sender's codes join the file's. Where both name a number, the sender's meaning holds."""
     nodata, undetect = told.codes("nodata"), told.codes("undetect")
     if stated.dtype.kind != "f":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from raincast_service.errors import SettingNeeded, UnreadableFile
 from raincast_service.geo.projection import from_lon_lat
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.placement import Placement, from_bounds
+from raincast_service.ingest.placement import FileGrid, from_bounds
 
 _HEADER = re.compile(rb"P([25])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" * 3 + rb"\s")
 _FMI_EARTH = "+R=6371288"  # which its files do not state
@@ -42,7 +42,7 @@ def observed_at(comments: dict[str, str]) -> datetime | None:
     return datetime.strptime(comments["obstime"].ljust(14, "0"), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
 
 
-def place(comments: dict[str, str], shape: tuple[int, int], crs: str | None) -> Placement:
+def place(comments: dict[str, str], shape: tuple[int, int], crs: str | None) -> FileGrid:
     """`bottomleft` and `topright` are the outer corners, as longitude and latitude."""
     if not crs and comments.get("type") == "stereographic":
         lon, lat, true = (float(comments[n]) for n in ("centrallongitude", "centrallatitude", "truelatitude"))
@@ -51,4 +51,4 @@ def place(comments: dict[str, str], shape: tuple[int, int], crs: str | None) -> 
         raise SettingNeeded("the image does not say where its pixels are")
     lons, lats = np.array([comments[name].split() for name in ("bottomleft", "topright")], float).T
     (west, east), (south, north) = from_lon_lat(crs).transform(lons, lats)
-    return Placement(from_bounds(shape, (west, south, east, north), crs))
+    return FileGrid(from_bounds(shape, (west, south, east, north), crs))

@@ -13,13 +13,13 @@ from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.ingest.archived import PERIOD_MARK, sent_as
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
-from raincast_service.ingest.netcdf.field import choose, stated, stored_type
-from raincast_service.ingest.netcdf.space import horizontal_dims, place
-from raincast_service.ingest.netcdf.times import Step, refuse_forecast, steps, time_variable
-from raincast_service.ingest.netcdf.variables import Variable, walk
-from raincast_service.ingest.packing import settle_encoding
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers.netcdf.field import choose, stated, stored_type
+from raincast_service.ingest.readers.netcdf.space import horizontal_dims, place
+from raincast_service.ingest.readers.netcdf.times import ScanTime, refuse_forecast, steps, time_variable
+from raincast_service.ingest.readers.netcdf.variables import Variable, walk
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import settle_encoding
 
 _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "levels")
 
@@ -54,7 +54,7 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
         chunk_rows = _cache_chunks(field, [y, x, *(extra if len(levels) > 1 else ())])
         field.source.set_auto_maskandscale(False)
 
-        def stored(step: Step, rows: slice, cols: slice) -> Iterator[NDArray[Any]]:
+        def stored(step: ScanTime, rows: slice, cols: slice) -> Iterator[NDArray[Any]]:
             for level in levels:
                 at = (
                     {y: rows, x: cols} | dict.fromkeys(time_dims, step.position) | dict.fromkeys(extra, level)

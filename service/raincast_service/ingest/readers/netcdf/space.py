@@ -15,8 +15,8 @@ from raincast_service.geo.grid import METRES, AxisUnits, Floats
 from raincast_service.geo.projection import LON_LAT, metres_per_unit, parse_crs, refuse_files
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.netcdf.variables import Variable
-from raincast_service.ingest.placement import Placement, Samples, from_axes, from_samples, settle_place
+from raincast_service.ingest.placement import FileGrid, Samples, from_axes, from_samples, settle_place
+from raincast_service.ingest.readers.netcdf.variables import Variable
 from raincast_service.ingest.settings import ReadSettings
 
 _ROLES = {
@@ -89,7 +89,7 @@ def horizontal_dims(field: Variable, time_dims: tuple[str, ...]) -> tuple[str, s
 
 def place(
     field: Variable, dims: tuple[str, str], file_attrs: dict[str, Any], settings: ReadSettings
-) -> Placement:
+) -> FileGrid:
     shape = (field.shape[field.dims.index(dims[0])], field.shape[field.dims.index(dims[1])])
     y, x = (_axis(field, dim) for dim in dims)
     own = partial(_own_place, field, dims, shape, file_attrs, settings.overrules("grid"))
@@ -118,7 +118,7 @@ def _own_place(
     file_attrs: dict[str, Any],
     overruled: bool,
     told_crs: str | None,
-) -> Placement:
+) -> FileGrid:
     """By the first that the file has of: axes in a projection, each pixel's position, and bare axes."""
     y, x = (_axis(field, dim) for dim in dims)
     bare = None

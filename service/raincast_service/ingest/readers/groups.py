@@ -10,7 +10,7 @@ import numpy as np
 from raincast_service.errors import UnsupportedFormat
 from raincast_service.ingest.encoding import Encoding
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.placement import Placement
+from raincast_service.ingest.placement import FileGrid
 from raincast_service.ingest.raster import Raster
 
 
@@ -34,7 +34,7 @@ def check_image(data: h5py.Dataset, scans: int = 1) -> None:
 
 
 def raster_of(
-    data: h5py.Dataset, encoding: Encoding, placement: Placement, time: datetime | None, period: float | None
+    data: h5py.Dataset, encoding: Encoding, placement: FileGrid, time: datetime | None, period: float | None
 ) -> Raster:
     chunk_rows = data.chunks[0] if data.chunks else 1
     return Raster(

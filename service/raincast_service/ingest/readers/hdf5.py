@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import h5py
 
 from raincast_service.errors import UnsupportedFormat
-from raincast_service.ingest import knmi, netcdf, odim
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, MAX_OBJECTS, at_most
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers import knmi, netcdf, odim
 from raincast_service.ingest.settings import ReadSettings
 
 

@@ -10,11 +10,11 @@ from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
-from raincast_service.ingest import gdal
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, MAX_OBJECTS, at_most, check_size
-from raincast_service.ingest.packing import Stated, settle_encoding
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers import gdal
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding
 
 # By a tag's type. The others are of one byte.
 _TYPE_BYTES = {3: 2, 8: 2, 4: 4, 9: 4, 11: 4, 13: 4, 5: 8, 10: 8, 12: 8, 16: 8, 17: 8, 18: 8}

@@ -11,9 +11,9 @@ from PIL.PngImagePlugin import PngImageFile
 
 from raincast_service.errors import UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Grid
-from raincast_service.ingest import png
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.limits import MAX_OBJECTS, MAX_SENT_PIXELS, at_most
+from raincast_service.ingest.readers import png
 
 Sections = dict[int, memoryview]  # those that hold for one field, by their number
 GRID, PACKING, BITMAP, DATA = 3, 5, 6, 7

@@ -12,7 +12,7 @@ from raincast.units import SECONDS
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Floats
 from raincast_service.ingest.limits import MAX_SCANS, at_most
-from raincast_service.ingest.netcdf.variables import Variable
+from raincast_service.ingest.readers.netcdf.variables import Variable
 
 _SECONDS = SECONDS | {"milliseconds": 1e-3, "ms": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _CALENDARS = ("standard", "gregorian", "proleptic_gregorian", "utc")  # leap seconds are not counted
@@ -29,7 +29,7 @@ _UNITS = re.compile(
 _START, _END = re.compile("start|begin", re.IGNORECASE), re.compile("(?<![a-z])end|stop", re.IGNORECASE)
 
 
-class Step(NamedTuple):
+class ScanTime(NamedTuple):
     time: datetime | None
     period_seconds: float | None
     position: int  # along the time dimension
@@ -69,21 +69,21 @@ def time_variable(field: Variable, accumulation: bool) -> Variable | None:
 
 def steps(
     field: Variable, time: Variable | None, accumulation: bool, file_attrs: dict[str, Any]
-) -> list[Step]:
+) -> list[ScanTime]:
     """Oldest first. An accumulation is stamped with the end of its period."""
     if time is None:
         nominal = file_attrs.get("nominal_product_time")
         stamp = datetime.fromisoformat(str(nominal).strip()) if nominal else None
-        return [Step(stamp and stamp.replace(tzinfo=stamp.tzinfo or UTC), None, 0)]
+        return [ScanTime(stamp and stamp.replace(tzinfo=stamp.tzinfo or UTC), None, 0)]
     try:
         return _steps(field, time, accumulation)
     except SettingNeeded:
         if math.prod(time.shape) > 1:
             raise
-        return [Step(None, None, 0)]  # too imprecise, but the sender can give one time
+        return [ScanTime(None, None, 0)]  # too imprecise, but the sender can give one time
 
 
-def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
+def _steps(field: Variable, time: Variable, accumulation: bool) -> list[ScanTime]:
     ends = _decode(time, time)
     starts: list[datetime | None] = [None] * len(ends)
     if accumulation:
@@ -106,7 +106,7 @@ def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
             raise UnsupportedFormat(f"{field.name!r} is a running total; send the amount of each step")
     # Records that were never written have no time. Of two with one time, the later is the correction.
     found = {
-        end: Step(end, (end - begin).total_seconds() if begin and begin < end else None, position)
+        end: ScanTime(end, (end - begin).total_seconds() if begin and begin < end else None, position)
         for position, (begin, end) in enumerate(zip(starts, ends, strict=True))
         if end
     }

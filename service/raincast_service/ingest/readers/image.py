@@ -15,15 +15,15 @@ from PIL.GifImagePlugin import GifImageFile
 
 from raincast.scans import NO_ECHO
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
-from raincast_service.ingest import pgm, png
 from raincast_service.ingest.encoding import Encoding
 from raincast_service.ingest.limits import check_size
-from raincast_service.ingest.packing import Stated, settle_encoding, settle_unit
 from raincast_service.ingest.placement import settle_place
 from raincast_service.ingest.raster import Raster
-from raincast_service.ingest.settings import Packing, PngSettings, ReadSettings
+from raincast_service.ingest.readers import pgm, png
+from raincast_service.ingest.settings import PngSettings, ReadSettings, ScaleSettings
+from raincast_service.ingest.settle import Stated, settle_encoding, settle_unit
 
-Pixels = Callable[[slice, slice], list[NDArray[Any]]]
+ReadWindow = Callable[[slice, slice], list[NDArray[Any]]]
 
 _MAX_STRAY = 0.1  # share of the pixels that may be borders, labels and other colours not in the legend
 _STRIP_ROWS = 256
@@ -61,8 +61,8 @@ def _load_gif(data: bytes) -> Image.Image:
     return image
 
 
-def _through_scale(image: Image.Image, settings: ReadSettings) -> tuple[Pixels, Encoding]:
-    deep, scale = image.mode == "I;16", settings.packing().scale
+def _through_scale(image: Image.Image, settings: ReadSettings) -> tuple[ReadWindow, Encoding]:
+    deep, scale = image.mode == "I;16", settings.scaling().scale
     encoding = settle_encoding(Stated("the image", np.dtype("u2" if deep else "u1")), settings)
     if scale and deep != (scale == "nowcastnet"):
         raise SettingNeeded(f"the scale {scale!r} is for another bit depth; set `gain` and `offset`")
@@ -93,8 +93,10 @@ def _through_scale(image: Image.Image, settings: ReadSettings) -> tuple[Pixels, 
     return stored, encoding
 
 
-def _through_legend(image: Image.Image, told: PngSettings, settings: ReadSettings) -> tuple[Pixels, Encoding]:
-    settings.refuse("`png.legend` gives the values", *Packing.model_fields)
+def _through_legend(
+    image: Image.Image, told: PngSettings, settings: ReadSettings
+) -> tuple[ReadWindow, Encoding]:
+    settings.refuse("`png.legend` gives the values", *ScaleSettings.model_fields)
     if image.mode == "I;16":
         raise SettingNeeded("the image is 16-bit grey, which has no colours for `png.legend`; set `gain`")
     legend = told.legend or {}

@@ -1,5 +1,0 @@
-"""CF NetCDF 3 and 4."""
-
-from raincast_service.ingest.netcdf.reader import read
-
-__all__ = ["read"]

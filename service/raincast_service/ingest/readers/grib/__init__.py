@@ -1,0 +1,5 @@
+"""GRIB2."""
+
+from raincast_service.ingest.readers.grib.reader import read
+
+__all__ = ["read"]
