@@ -1,7 +1,13 @@
-"""What the numbers of a field measure."""
+"""What the numbers of a field measure, and how they become dBZ."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raincast.rainfall import AS_SENT, ZR
+from raincast.scans import NO_ECHO, Field
 
 Quantity = Literal["reflectivity", "rain_rate", "accumulation"]
 
@@ -16,6 +22,11 @@ class Unit(NamedTuple):
     quantity: Quantity
     factor: float = 1.0  # to mm/h, or to mm
     linear: bool = False  # reflectivity as Z, not as dBZ
+
+    def to_mm_h(self, period_seconds: float | None) -> float:
+        """The factor that takes rain in this unit to mm/h. A depth needs the period in which it fell."""
+        is_depth = self.quantity == "accumulation"
+        return self.factor * (3600 / period_seconds if is_depth and period_seconds else 1)
 
 
 _MILLIMETRES = {
@@ -53,3 +64,28 @@ def parse_unit(text: str) -> Unit | None:
     if per := match["per"] or match["inverse"]:
         return Unit("rain_rate", millimetres * 3600 / (SECONDS[per] * int(match["count"] or 1)))
     return Unit("accumulation", millimetres)
+
+
+@np.errstate(all="ignore")
+def to_dbz(values: NDArray[Any], unit: Unit, *, slack_mm_h: float = 0) -> Field:
+    """The dBZ of reflectivity in `unit`, or of rain that is already in mm/h. NaN for what no weather gives.
+
+    Rain up to `slack_mm_h` below zero is dry.
+    """
+    if unit.quantity != "reflectivity":
+        plausible = (values >= min(PLAUSIBLE_MM_H[0], -slack_mm_h)) & (values <= PLAUSIBLE_MM_H[1])
+        dbz, unknown = dbz_of_rain(values, AS_SENT), ~plausible
+    else:
+        dbz = (10 * np.log10(values, dtype=np.float64) if unit.linear else values).astype(np.float32)
+        # Minus infinity is the logarithm of no echo.
+        unknown = ((dbz < PLAUSIBLE_DBZ[0]) & (dbz > -np.inf)) | (dbz > PLAUSIBLE_DBZ[1])
+        np.maximum(dbz, NO_ECHO, out=dbz)
+    np.putmask(dbz, unknown, np.nan)
+    return dbz
+
+
+def dbz_of_rain(mm_h: NDArray[Any], zr: ZR) -> Field:
+    """NO_ECHO for all but positive rates. It converts only those, because the logarithm of 0 is slow."""
+    dbz, wet = np.full(mm_h.shape, NO_ECHO, np.float32), mm_h > 0
+    dbz[wet] = zr.dbz(mm_h[wet])
+    return dbz

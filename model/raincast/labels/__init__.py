@@ -1,6 +1,6 @@
 """xarray in and out. What the labels of a DataArray leave open is asked for, and never guessed.
 
-xarray is imported only on use, since inference does not need it.
+xarray and pyproj are imported only on use, since inference does not need them.
 """
 
 from raincast.labels.dataset import forecast_dataset

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 import numpy as np
 
 from raincast import cf
-from raincast.labels.plane import Plane, read_plane
+from raincast.labels.plane import Plane
 from raincast.labels.times import read_periods, read_slots, time_dim
-from raincast.rainfall import AS_SENT
-from raincast.scans import NO_ECHO, Field
-from raincast.units import ACCEPTED, PLAUSIBLE_DBZ, PLAUSIBLE_MM_H, Unit, parse_unit
+from raincast.scans import Field
+from raincast.units import ACCEPTED, Unit, parse_unit, to_dbz
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
 
-# How far an argument may be from the labels, whose times jitter and whose pixels vary across a map.
+# The share by which an argument may differ from the labels: times jitter, and pixels vary across a map.
 AGREEMENT = 0.1
 
 
@@ -63,14 +62,16 @@ def read_labelled(
     """
     from xarray import Dataset
 
+    from raincast.labels.coordinates import read_plane
+
     if isinstance(scans, Dataset):
         raise ValueError(f"pass one variable of the Dataset, which has {', '.join(map(str, scans))}")
     unit, time = _unit(scans), time_dim(scans)
     scans = scans.squeeze([dim for dim, size in scans.sizes.items() if size == 1 and dim != time], drop=True)
-    plane = read_plane(scans, time)
+    plane = read_plane(scans, time, pixel_km)
     slots = read_slots(scans, time, step_minutes)
     used = scans.isel({time: [position for position in slots.positions if position is not None]})
-    periods = read_periods(used, time)  # a radar's own clock makes each a little different
+    periods = read_periods(used, time)  # they may differ a little from scan to scan
     period = _settle("period_minutes", periods[-1] if periods else None, period_minutes)
     if unit.quantity == "accumulation" and not period:
         raise ValueError(
@@ -78,11 +79,8 @@ def read_labelled(
         )
     if (step := _settle("step_minutes", slots.step_minutes, step_minutes)) is None:
         raise ValueError(f"`{time}` has no dates: give it a datetime64 coordinate, or pass step_minutes")
-    if (pixel := _settle("pixel_km", plane.pixel_km, pixel_km)) is None:
-        raise ValueError(
-            f"the size of a pixel is not stated: give `{plane.y}` and `{plane.x}` coordinates whose units "
-            "are m, km or degrees, or pass pixel_km"
-        )
+    pixel = _settle("pixel_km", plane.pixel_km, pixel_km)
+    assert pixel is not None
     values = plane.north_up(used.transpose(time, *plane.dims).to_numpy())
     dbz = np.full((len(slots.positions), *values.shape[1:]), np.nan, np.float32)
     rows = (row for row, position in zip(dbz, slots.positions, strict=True) if position is not None)
@@ -117,21 +115,14 @@ def _unit(scans: "DataArray") -> Unit:
 
 
 def _dbz(scan: Any, unit: Unit, period_minutes: float | None) -> Field:
-    scan = np.asarray(scan, np.float32)
-    if unit.quantity == "reflectivity":
-        with np.errstate(divide="ignore"):
-            dbz = 10 * np.log10(np.maximum(scan, 0)) if unit.linear else scan
-        _check_range(np.where(np.isneginf(dbz), NO_ECHO, dbz), PLAUSIBLE_DBZ, "dBZ")
-        return np.maximum(dbz, NO_ECHO)
-    per_hour = 60 / period_minutes if period_minutes and unit.quantity == "accumulation" else 1
-    mm_h = scan * (unit.factor * per_hour)
-    _check_range(mm_h, PLAUSIBLE_MM_H, "mm/h")
-    return AS_SENT.dbz(mm_h)
-
-
-def _check_range(values: Field, plausible: tuple[float, float], units: str) -> None:
-    if (wrong := values[(values < plausible[0]) | (values > plausible[1])]).size:
+    values = np.asarray(scan, np.float32)
+    if unit.quantity != "reflectivity":
+        values = values * unit.to_mm_h(period_minutes and period_minutes * 60)
+    dbz = to_dbz(values, unit)
+    if (wrong := values[np.isnan(dbz) & ~np.isnan(values)]).size:
+        units = "mm/h" if unit.quantity != "reflectivity" else "mm6 m-3" if unit.linear else "dBZ"
         raise ValueError(
             f"a scan has {wrong[0]:g} {units}, which no weather gives. Check the units; if it is a code, "
             "replace it with NaN for not observed, or with 0 for dry"
         )
+    return dbz

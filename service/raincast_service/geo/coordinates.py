@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from raincast_service.geo.grid import METRES, Grid
-from raincast_service.geo.projection import metres_per_unit, parse_crs
+from raincast.georef.axes import METRES
+from raincast.georef.projection import metres_per_unit, parse_crs
+from raincast_service.geo.grid import Grid
 
 GRID_MAPPING = "crs"
 

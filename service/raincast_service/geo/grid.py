@@ -1,23 +1,19 @@
 """Where the pixels of a scan are."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval2d
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field
-from pyproj import Geod
 
-from raincast_service.geo.projection import from_lon_lat, metres_per_unit, parse_crs
+from raincast.georef.axes import METRES, Axes, AxisUnits, Floats
+from raincast.georef.projection import parse_crs
 
-Floats = NDArray[np.floating[Any]]
-AxisUnits = Literal["m", "km", "degrees"]
 Polynomial = tuple[tuple[float, ...], ...]
 
 MIN_PIXEL_KM, MAX_PIXEL_KM = 0.01, 100.0
-METRES = {"m": 1.0, "km": 1000.0}
-EARTH = Geod(ellps="WGS84")
 
 
 class Bend(BaseModel):
@@ -67,6 +63,10 @@ class Grid(BaseModel):
         return self.crs is not None
 
     @property
+    def axes(self) -> Axes:
+        return Axes(self.shape, self.x0, self.y0, self.dx, self.dy, self.units, self.crs)
+
+    @property
     def x(self) -> Floats:
         return self.x0 + self.dx * np.arange(self.shape[1], dtype=np.float64)
 
@@ -96,7 +96,7 @@ class Grid(BaseModel):
             found = self.rows_cols(*other.lats_lons(rows, cols))
         else:
             scale = METRES[other.units] / METRES[self.units]
-            found = self._indices(*(axis * scale for axis in other._axes(rows, cols)))
+            found = self.axes.indices(*(axis * scale for axis in other.axes.xy(rows, cols)))
         return bool(np.allclose(found, (rows, cols), rtol=0, atol=0.25))
 
     def lat_lon(self, row: float, col: float) -> tuple[float, float]:
@@ -113,28 +113,23 @@ class Grid(BaseModel):
 
     def lats_lons(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
         """`lat_lon` for arrays of one shape."""
-        crs, scale = self._projection()
-        x, y = self._axes(rows, cols)
+        axes = self.axes
+        x, y = axes.xy(rows, cols)
         if self.bend:
             x, y = bent(self.bend.to_crs, x, y)
-        lon, lat = from_lon_lat(crs).transform(x * scale, y * scale, direction="INVERSE")
-        with np.errstate(invalid="ignore"):
-            return np.asarray(lat), (np.asarray(lon) + 180) % 360 - 180
+        return axes.unproject(x, y)
 
     def rows_cols(self, lats: ArrayLike, lons: ArrayLike) -> tuple[Floats, Floats]:
         """Fractional rows and columns, whole at pixel centres; not finite where the projection ends."""
-        crs, scale = self._projection()
-        x, y = (np.asarray(axis) / scale for axis in from_lon_lat(crs).transform(lons, lats))
+        axes = self.axes
+        x, y = axes.project(lats, lons)
         with np.errstate(invalid="ignore", over="ignore"):
-            if self.units == "degrees":
-                west = self.x0 + self.dx * (self.shape[1] - 1) / 2 - 180
-                x = (x - west) % 360 + west
             if self.bend:
                 place, (x, y) = (x, y), bent(self.bend.from_crs, x, y)
                 # Far from the grid a polynomial can fold back into it.
                 error = np.hypot(*np.subtract(bent(self.bend.to_crs, x, y), place))
                 x, y = np.where(error < self.dx, (x, y), np.nan)
-            return self._indices(x, y)
+            return axes.indices(x, y)
 
     def window(self, bbox: tuple[float, float, float, float]) -> tuple[slice, slice]:
         """The rows and columns that cover (west, south, east, north) in degrees; empty if none do."""
@@ -161,45 +156,20 @@ class Grid(BaseModel):
     def cut(self, rows: slice, cols: slice) -> Grid:
         """The grid of `field[rows, cols]`, for slices with no step."""
         down, across = range(self.shape[0])[rows], range(self.shape[1])[cols]
-        x0, y0 = self._axes(down.start, across.start)
+        x0, y0 = self.axes.xy(down.start, across.start)
         return self.model_copy(update={"shape": (len(down), len(across)), "x0": float(x0), "y0": float(y0)})
 
     def coarsened(self, factor: int) -> Grid:
         """The grid of whole blocks of `factor` pixels a side, from the north-west corner."""
-        x0, y0 = self._axes((factor - 1) / 2, (factor - 1) / 2)
+        x0, y0 = self.axes.xy((factor - 1) / 2, (factor - 1) / 2)
         sizes = {name: getattr(self, name) * factor for name in ("dx", "dy", "pixel_km")}
         shape = tuple(size // factor for size in self.shape)
         return self.model_copy(update={"shape": shape, "x0": float(x0), "y0": float(y0)} | sizes)
 
     def measured(self) -> Grid:
         """The same grid, with the `pixel_km` that it has at its centre."""
-        pixel_km = math.sqrt(math.prod(self.spacing_km()))
-        if self.units != "degrees":
-            # The nominal size is what users know, but Mercator's can be twice the size on the ground.
-            nominal = math.sqrt(self.dx * self.dy) * METRES[self.units] / 1000
-            pixel_km = nominal if math.isclose(nominal, pixel_km, rel_tol=0.1) else pixel_km
-        return self.model_copy(update={"pixel_km": float(f"{pixel_km:.6g}")})
+        return self.model_copy(update={"pixel_km": self.axes.pixel_km(self.lats_lons)})
 
     def spacing_km(self) -> tuple[float, float]:
         """The distance between rows, and between columns, on the ground at the centre."""
-        if self.crs is None:
-            return self.dy * METRES[self.units] / 1000, self.dx * METRES[self.units] / 1000
-        row, col = self.shape[0] / 2, self.shape[1] / 2
-        lats, lons = self.lats_lons([row, row - 1, row], [col, col, col - 1])
-        down, _, across = EARTH.line_lengths(lons[[1, 0, 0, 2]], lats[[1, 0, 0, 2]])
-        return float(down) / 1000, float(across) / 1000
-
-    def _axes(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
-        return self.x0 + self.dx * np.asarray(cols, np.float64), self.y0 - self.dy * np.asarray(
-            rows, np.float64
-        )
-
-    def _indices(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return (self.y0 - y) / self.dy, (x - self.x0) / self.dx
-
-    def _projection(self) -> tuple[str, float]:
-        """The CRS, and the factor from this grid's axis units to its own."""
-        if self.crs is None:
-            raise ValueError("this grid is not georeferenced")
-        metres = metres_per_unit(self.crs)
-        return self.crs, METRES[self.units] / metres if metres else 1.0
+        return self.axes.spacing_km(self.lats_lons)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from raincast.rainfall import AS_SENT, ZR
 from raincast.scans import NO_ECHO, Field
-from raincast.units import PLAUSIBLE_DBZ, PLAUSIBLE_MM_H, Unit
+from raincast.units import Unit, to_dbz
 from raincast_service.errors import SettingNeeded
 
 ALL = (-math.inf, math.inf)
@@ -36,7 +35,7 @@ class Encoding:
 
     def dbz(self, stored: NDArray[Any], period_seconds: float | None = None) -> Field:
         """(y, x) dBZ. `stored` may be a masked array. An accumulation needs its period."""
-        factor = self.unit.factor * (3600 / period_seconds if period_seconds else 1)
+        factor = self.unit.to_mm_h(period_seconds)
         mask, stored = np.ma.getmask(stored), np.ma.getdata(stored)
         if self.presumed:
             self._refuse_codes(stored)
@@ -65,20 +64,12 @@ class Encoding:
         if (self.gain * factor, self.offset) != (1, 0):
             values = np.multiply(values, self.gain * factor, dtype=np.float64)
             values += self.offset * factor
-        if self.unit.quantity != "reflectivity":
-            # ScaleSettings can leave a zero up to half a step below it.
-            half_step = abs(self.gain) * factor * 0.501 if stored.dtype.kind != "f" else 0
-            unknown = ~((values >= min(PLAUSIBLE_MM_H[0], -half_step)) & (values <= PLAUSIBLE_MM_H[1]))
-            dbz = dbz_of_rain(values, AS_SENT)
-        else:
-            dbz = (10 * np.log10(values, dtype=np.float64) if self.unit.linear else values).astype(np.float32)
-            # Minus infinity is the logarithm of no echo.
-            unknown = ((dbz < PLAUSIBLE_DBZ[0]) & (dbz > -np.inf)) | (dbz > PLAUSIBLE_DBZ[1])
-            np.maximum(dbz, NO_ECHO, out=dbz)
-        # The codes are Python floats, which numpy compares in a float array's own precision.
+        # Rounding to integers can leave a zero up to half a step below it.
+        half_step = abs(self.gain) * factor * 0.501 if stored.dtype.kind != "f" else 0
+        dbz = to_dbz(values, self.unit, slack_mm_h=half_step)
+        # The limits and codes are Python floats, which numpy compares in a float array's own precision.
         if self.valid != ALL:
-            unknown |= (stored < self.valid[0]) | (stored > self.valid[1])
-        np.putmask(dbz, unknown, np.nan)
+            np.putmask(dbz, (stored < self.valid[0]) | (stored > self.valid[1]), np.nan)
         for codes, meaning in ((self.dry, NO_ECHO), (self.unobserved, np.nan)):
             for code in codes:
                 np.putmask(dbz, np.isnan(stored) if math.isnan(code) else stored == code, meaning)
@@ -99,13 +90,6 @@ class Encoding:
 def _lookup(encoding: Encoding, dtype: np.dtype[Any], factor: float) -> Field:
     """The dBZ of every 8- or 16-bit integer, by its bits."""
     return encoding.convert(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype), factor)
-
-
-def dbz_of_rain(mm_h: NDArray[Any], zr: ZR) -> Field:
-    """NO_ECHO for all but positive rates. Most pixels are dry, and the logarithm of 0 is slow."""
-    dbz, wet = np.full(mm_h.shape, NO_ECHO, np.float32), mm_h > 0
-    dbz[wet] = zr.dbz(mm_h[wet])
-    return dbz
 
 
 def as_written(number: Any) -> float:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from raincast.rainfall import AS_SENT, ZR
 from raincast.scans import MIN_SIDE, NO_ECHO, Field
-from raincast.units import Quantity
+from raincast.units import Quantity, dbz_of_rain
 from raincast_service.errors import SettingNeeded
 from raincast_service.geo.grid import MAX_PIXEL_KM, Grid
-from raincast_service.ingest.encoding import Encoding, dbz_of_rain
+from raincast_service.ingest.encoding import Encoding
 from raincast_service.ingest.placement import FileGrid
 from raincast_service.ingest.settings import Edges, ReadSettings
 

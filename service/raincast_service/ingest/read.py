@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 
+from raincast.georef import GridError
 from raincast.scans import Field
 from raincast.units import Quantity
-from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile
+from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Grid
 from raincast_service.ingest.formats import rasters
 from raincast_service.ingest.limits import check_forecastable
@@ -79,6 +80,8 @@ def _guarded() -> Iterator[None]:
             yield
     except RaincastError, ImportError:
         raise
+    except GridError as error:
+        raise UnsupportedFormat(str(error)) from None
     except MemoryError as error:
         raise TooLarge("decoding the file needs more memory than is allowed") from error
     except Exception as error:  # on damaged bytes the libraries raise nearly every built-in error

@@ -12,11 +12,12 @@ from pydantic import (
     model_validator,
 )
 
+from raincast.georef import GridError
+from raincast.georef.projection import parse_crs
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.units import ACCEPTED, Quantity, parse_unit
-from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.errors import SettingNeeded
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM
-from raincast_service.geo.projection import parse_crs
 
 Colour = Annotated[str, StringConstraints(pattern=r"^#[0-9a-fA-F]{6}$")]
 ScaleName = Literal["half-dbz", "fmi", "meteoswiss", "hko-7", "nowcastnet"]
@@ -131,7 +132,7 @@ class ReadSettings(ScaleSettings):
         try:
             if crs is not None:
                 parse_crs(crs)
-        except UnsupportedFormat as error:
+        except GridError as error:
             raise ValueError(str(error)) from None
         return crs
 

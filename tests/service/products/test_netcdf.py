@@ -10,12 +10,13 @@ import xarray as xr
 from compliance_checker.runner import CheckSuite, ComplianceChecker
 from pyproj import Transformer
 
+from raincast.georef import Samples
 from raincast.rainfall import AS_SENT, MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO
 from raincast.verification import THRESHOLDS_MM_H, Truth
 from raincast_service.errors import UnsupportedFormat
 from raincast_service.ingest import Grid, ReadSettings, read_scans
-from raincast_service.ingest.placement import Samples, from_samples
+from raincast_service.ingest.placement import from_samples
 from raincast_service.products.netcdf import Lead, write_ensemble, write_forecast, write_frames
 
 NOON = datetime(2024, 6, 1, 12, tzinfo=UTC)
@@ -45,7 +46,7 @@ MAPPED = {
 PIXELS = np.indices(SHAPE)
 GRIDS = MAPPED | {
     "plain": PLAIN,
-    "positions only": from_samples(SHAPE, Samples(*PIXELS, *MAPPED["polar"].lats_lons(*PIXELS))).grid,
+    "positions only": from_samples(Samples(SHAPE, *PIXELS, *MAPPED["polar"].lats_lons(*PIXELS))).grid,
 }
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import h5py
 import numpy as np
 
+from raincast.georef.projection import from_lon_lat, metres_per_unit
 from raincast.units import parse_unit
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM, Grid
-from raincast_service.geo.projection import from_lon_lat, metres_per_unit
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place

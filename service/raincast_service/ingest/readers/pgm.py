@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raincast.georef.projection import from_lon_lat
 from raincast_service.errors import SettingNeeded, UnreadableFile
-from raincast_service.geo.projection import from_lon_lat
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.placement import FileGrid, from_bounds
 

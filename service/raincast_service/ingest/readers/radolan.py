@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raincast.georef.projection import from_lon_lat, metres_per_unit
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
-from raincast_service.geo.projection import from_lon_lat, metres_per_unit
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster

@@ -10,8 +10,7 @@ import numpy as np
 from raincast.units import Unit, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.ingest.encoding import as_written
-from raincast_service.ingest.readers.netcdf.space import role
-from raincast_service.ingest.readers.netcdf.variables import Variable
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
 from raincast_service.ingest.settings import ReadSettings
 from raincast_service.ingest.settle import Stated
 
@@ -25,10 +24,10 @@ _SOUNDS_SCALED = re.compile(r"scal(e|ing)|slope|gain|offset|intercept|calib|form
 _LOWEST_DBZ = -64.0  # the bottom of the usual scales; fill values such as -99 are below it
 
 
-def choose(variables: list[Variable], settings: ReadSettings, declared: str | None) -> Variable:
+def choose(variables: list[NetcdfVariable], settings: ReadSettings, declared: str | None) -> NetcdfVariable:
     """`declared` is the variable that the file itself names as the observed one."""
     bounds = {variable.text("bounds") for variable in variables}
-    maps = [v for v in variables if v.numeric and len(v.dims) >= 2 and v.name not in bounds and not role(v)]
+    maps = [v for v in variables if v.numeric and len(v.dims) >= 2 and v.name not in bounds and not v.role]
     listing = ", ".join(f"{v.name} ({v.text('units') or 'no units'})" for v in maps[:20]) or "no 2-D field"
     if settings.variable:
         found = [v for v in maps if settings.variable in (v.name, _path(v))]
@@ -55,19 +54,19 @@ def choose(variables: list[Variable], settings: ReadSettings, declared: str | No
     return found[0]
 
 
-def _path(variable: Variable) -> str:
+def _path(variable: NetcdfVariable) -> str:
     return f"{variable.source.group().path}/{variable.name}".lstrip("/")
 
 
-def _units(variable: Variable) -> str:
+def _units(variable: NetcdfVariable) -> str:
     return variable.text("units") or variable.text("unit") or variable.text("Units")
 
 
-def _unit(variable: Variable) -> Unit | None:
+def _unit(variable: NetcdfVariable) -> Unit | None:
     return parse_unit(_units(variable))
 
 
-def _evidence(variable: Variable) -> int:
+def _evidence(variable: NetcdfVariable) -> int:
     """How surely this is precipitation. Wind is in m/s and height in m, so units alone rarely settle it."""
     if _STANDARD_NAME.fullmatch(standard_name := variable.text("standard_name")):
         return 3
@@ -82,13 +81,13 @@ def _evidence(variable: Variable) -> int:
     return int(sounds_wet)
 
 
-def stored_type(field: Variable) -> np.dtype[Any]:
+def stored_type(field: NetcdfVariable) -> np.dtype[Any]:
     dtype = np.dtype(field.source.dtype).newbyteorder("=")
     unsigned = dtype.kind == "i" and field.text("_Unsigned").lower() == "true"
     return np.dtype(f"u{dtype.itemsize}") if unsigned else dtype
 
 
-def stated(field: Variable) -> Stated:
+def stated(field: NetcdfVariable) -> Stated:
     dtype, scale = stored_type(field), None
     if field.attrs.keys() & {"scale_factor", "add_offset"}:
         scale = field.number("scale_factor", 1), field.number("add_offset", 0)

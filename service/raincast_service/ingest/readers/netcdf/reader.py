@@ -17,7 +17,7 @@ from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.readers.netcdf.field import choose, stated, stored_type
 from raincast_service.ingest.readers.netcdf.space import horizontal_dims, place
 from raincast_service.ingest.readers.netcdf.times import ScanTime, refuse_forecast, steps, time_variable
-from raincast_service.ingest.readers.netcdf.variables import Variable, walk
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable, walk
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
 from raincast_service.ingest.settle import settle_encoding
 
@@ -97,7 +97,7 @@ def _last_values(data: bytes) -> list[bytes]:
         return [np.asarray(v[(-1,) * v.ndim]).tobytes() for v in file.variables.values() if v.size]
 
 
-def _levels(field: Variable, extra: list[str], settings: ReadSettings) -> Sequence[int]:
+def _levels(field: NetcdfVariable, extra: list[str], settings: ReadSettings) -> Sequence[int]:
     """The positions on the height axis of which to take the maximum."""
     if not extra and settings.level in (None, "max"):
         return [0]
@@ -123,18 +123,18 @@ def _levels(field: Variable, extra: list[str], settings: ReadSettings) -> Sequen
     )
 
 
-def _coordinate(field: Variable, dim: str) -> Variable | None:
+def _coordinate(field: NetcdfVariable, dim: str) -> NetcdfVariable | None:
     return next((v for v in field.scope.values() if v.name == dim and v.dims == (dim,)), None)
 
 
-def _is_height(field: Variable, dim: str) -> bool:
+def _is_height(field: NetcdfVariable, dim: str) -> bool:
     axis = _coordinate(field, dim)
     return dim.lower() in _HEIGHT_NAMES or bool(
         axis and (axis.text("axis") == "Z" or axis.text("positive") or axis.text("units") in ("m", "km"))
     )
 
 
-def _cache_chunks(field: Variable, whole: list[str]) -> int:
+def _cache_chunks(field: NetcdfVariable, whole: list[str]) -> int:
     """Keep the chunks that one scan touches, or chunks that span many times are inflated again for each.
 
     `whole` are the dimensions that a scan spans, y and x first. Returns the rows in a chunk.

@@ -12,7 +12,7 @@ from raincast.units import SECONDS
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Floats
 from raincast_service.ingest.limits import MAX_SCANS, at_most
-from raincast_service.ingest.readers.netcdf.variables import Variable
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
 
 _SECONDS = SECONDS | {"milliseconds": 1e-3, "ms": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _CALENDARS = ("standard", "gregorian", "proleptic_gregorian", "utc")  # leap seconds are not counted
@@ -35,7 +35,7 @@ class ScanTime(NamedTuple):
     position: int  # along the time dimension
 
 
-def _clocks(field: Variable) -> list[Variable]:
+def _clocks(field: NetcdfVariable) -> list[NetcdfVariable]:
     """The variables that could hold a time of this field."""
     bounds = {variable.text("bounds") for variable in field.scope.values()}
     return [
@@ -48,12 +48,12 @@ def _clocks(field: Variable) -> list[Variable]:
     ]
 
 
-def _is_reference(variable: Variable) -> bool:
+def _is_reference(variable: NetcdfVariable) -> bool:
     return "forecast_reference_time" in (variable.name, variable.text("standard_name"))
 
 
-def time_variable(field: Variable, accumulation: bool) -> Variable | None:
-    def rank(variable: Variable) -> tuple[bool, ...]:
+def time_variable(field: NetcdfVariable, accumulation: bool) -> NetcdfVariable | None:
+    def rank(variable: NetcdfVariable) -> tuple[bool, ...]:
         return (
             math.prod(variable.shape) != 1,
             not _is_reference(variable),
@@ -68,7 +68,7 @@ def time_variable(field: Variable, accumulation: bool) -> Variable | None:
 
 
 def steps(
-    field: Variable, time: Variable | None, accumulation: bool, file_attrs: dict[str, Any]
+    field: NetcdfVariable, time: NetcdfVariable | None, accumulation: bool, file_attrs: dict[str, Any]
 ) -> list[ScanTime]:
     """Oldest first. An accumulation is stamped with the end of its period."""
     if time is None:
@@ -83,7 +83,7 @@ def steps(
         return [ScanTime(None, None, 0)]  # too imprecise, but the sender can give one time
 
 
-def _steps(field: Variable, time: Variable, accumulation: bool) -> list[ScanTime]:
+def _steps(field: NetcdfVariable, time: NetcdfVariable, accumulation: bool) -> list[ScanTime]:
     ends = _decode(time, time)
     starts: list[datetime | None] = [None] * len(ends)
     if accumulation:
@@ -115,7 +115,7 @@ def _steps(field: Variable, time: Variable, accumulation: bool) -> list[ScanTime
     return [found[end] for end in sorted(found)]
 
 
-def refuse_forecast(field: Variable, last: datetime | None, file_attrs: dict[str, Any]) -> None:
+def refuse_forecast(field: NetcdfVariable, last: datetime | None, file_attrs: dict[str, Any]) -> None:
     """Observations carry a reference time too, so that alone does not mark a forecast."""
     ahead = any(
         "forecast_period" in (v.name, v.text("standard_name")) and v.numeric and (v.values() > 0).any()
@@ -129,7 +129,9 @@ def refuse_forecast(field: Variable, last: datetime | None, file_attrs: dict[str
         raise UnsupportedFormat("the file is a forecast, valid after its reference time; send observations")
 
 
-def _decode(variable: Variable, described_by: Variable, per_scan: int = 1) -> list[datetime | None]:
+def _decode(
+    variable: NetcdfVariable, described_by: NetcdfVariable, per_scan: int = 1
+) -> list[datetime | None]:
     at_most(MAX_SCANS, math.prod(variable.shape) // per_scan, "scans")
     values = variable.values().ravel()
     seconds, unit_seconds = _unix_seconds(values, described_by)
@@ -167,7 +169,7 @@ def _as_meant(seconds: Floats, error: float, name: str, distinct: bool) -> Float
     )
 
 
-def _unix_seconds(values: Floats, variable: Variable) -> tuple[Floats, float]:
+def _unix_seconds(values: Floats, variable: NetcdfVariable) -> tuple[Floats, float]:
     """The times that the variable's units give some values, and the seconds in one of those units."""
     # Some writers leave stray bytes after the end of the text.
     units = re.split(r"[^ -~]", variable.text("units"))[0]

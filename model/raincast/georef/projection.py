@@ -6,7 +6,7 @@ from functools import lru_cache
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from raincast_service.errors import UnsupportedFormat
+from raincast.georef.errors import GridError
 
 LON_LAT = "EPSG:4326"
 
@@ -21,7 +21,7 @@ _NAMES_A_FILE = re.compile(
 
 def refuse_files(text: str) -> None:
     if _NAMES_A_FILE.search(text):
-        raise UnsupportedFormat("the projection refers to another file; give its parameters or an EPSG code")
+        raise GridError("the projection refers to another file; give its parameters or an EPSG code")
 
 
 @lru_cache(maxsize=256)
@@ -36,7 +36,7 @@ def parse_crs(text: str) -> CRS:
             return crs
     except ProjError:
         pass
-    raise UnsupportedFormat(
+    raise GridError(
         f"{text[:200]!r} is not a map projection of the Earth; an EPSG code, a PROJ string or WKT is needed"
     )
 
