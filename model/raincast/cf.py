@@ -1,5 +1,7 @@
 """The names and CF attributes of raincast's variables, for its NetCDF files and its xarray datasets alike."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from raincast.rainfall import AS_SENT, ZR
@@ -15,8 +17,13 @@ TIME_BOUNDS, BOUNDS_DIM = "time_bounds", "bounds"  # the start and end of the st
 TIME_UNITS = "seconds since 1970-01-01 00:00:00"
 SENT_AS = "raincast_sent_as"  # an attribute: what a reflectivity was before it became dBZ
 
+PERIOD = "period"  # a coordinate: how long each scan is a total or a mean over
+TIME_MEAN = {"cell_methods": "time: mean"}  # of the rain rate of totals
+
 MISSING = "Missing values are unknown, not dry."
 
+# How the names of CF's cell methods start, apart from point, sum and mean.
+_OTHER_STATISTIC = re.compile("max|min|median|mid_|range|mode|standard_dev|variance|root_|sum_of|mean_")
 _DEPTH = {"standard_name": "lwe_thickness_of_precipitation_amount", "units": "mm"}
 
 # Dates, and the `period`, have no units here, since in xarray they are numpy's own types.
@@ -40,6 +47,17 @@ ATTRIBUTES: dict[str, dict[str, Any]] = {
     },
     "forecast_period": {"standard_name": "forecast_period", "long_name": "lead time", "units": "s"},
 }
+
+
+def time_methods(attrs: Mapping[str, Any]) -> list[str]:
+    """What `cell_methods` says was taken over time, such as mean or maximum."""
+    text = re.sub(r"\(.*?\)", "", str(attrs.get("cell_methods", "")).lower())
+    return re.findall(r"\b(?:\w*time|t):\s*(?:\w+:\s*)*(\w+)", text)
+
+
+def other_statistic(attrs: Mapping[str, Any]) -> str | None:
+    """The statistic over time that a field holds, if that is neither an instant, a sum nor a mean."""
+    return next((method for method in time_methods(attrs) if _OTHER_STATISTIC.match(method)), None)
 
 
 def global_attributes(title: str, zr: ZR) -> dict[str, str]:

@@ -104,6 +104,11 @@ def _unit(scans: "DataArray") -> Unit:
             f"the scans are still packed, for they have the attribute {packing[0]}: use xarray.decode_cf, or "
             'open the files with engine="raincast"'
         )
+    if statistic := cf.other_statistic(scans.attrs):
+        raise ValueError(
+            f"the scans are marked as a {statistic} over time: pass observations, or drop the attribute "
+            "cell_methods if it is wrong"
+        )
     if "units" not in scans.attrs:
         raise ValueError(
             'the scans do not state their units: set them, as in scans.assign_attrs(units="dBZ"). '

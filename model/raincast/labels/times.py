@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from raincast import cadence
+from raincast import cadence, cf
 from raincast.scans import HISTORY, TooFewScans
+from raincast.units import SECONDS
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -36,7 +37,7 @@ def time_dim(scans: "DataArray") -> Hashable:
 def read_slots(scans: "DataArray", dim: Hashable, step_minutes: float | None) -> Slots:
     """By the rules of a feed: in any order, with gaps and jitter.
 
-    Many gaps make a feed look slower than it is, so `step_minutes` stands if it is the shortest interval.
+    Many gaps make a feed look slower than it is, so `step_minutes` wins if it is the shortest interval.
     """
     if (dates := _dates(scans, dim)) is None:
         if dim in scans.coords:
@@ -65,11 +66,16 @@ def read_slots(scans: "DataArray", dim: Hashable, step_minutes: float | None) ->
 
 def read_periods(scans: "DataArray", dim: Hashable) -> list[float]:
     """The minutes that each scan is a total or a mean over. None are known without a `period` coordinate."""
-    if "period" not in scans.coords:
+    if cf.PERIOD not in scans.coords:
         return []
-    if scans["period"].dtype.kind != "m":
-        raise ValueError("the coordinate `period` must be a timedelta64")
-    minutes = np.broadcast_to(scans["period"].to_numpy() / MINUTE, scans.sizes[dim])
+    period = scans[cf.PERIOD]
+    if period.dtype.kind == "m":
+        minutes = period.to_numpy() / MINUTE
+    elif seconds := SECONDS.get(str(period.attrs.get("units"))):  # xarray may leave them as numbers
+        minutes = period.to_numpy() * seconds / 60
+    else:
+        raise ValueError("the coordinate `period` must be a timedelta64, or have units such as seconds")
+    minutes = np.broadcast_to(minutes, scans.sizes[dim])
     if not (minutes > 0).all():
         raise ValueError(f"the coordinate `period` must be above 0, not {minutes.min()} minutes")
     return minutes.tolist()
@@ -84,7 +90,7 @@ def _dates(scans: "DataArray", dim: Hashable) -> np.ndarray | None:
 
 
 def _check_numbers(times: "DataArray") -> None:
-    """Positions are all that can do without dates. Anything else may hide a gap, or another step."""
+    """Without dates, times may only count up by one. Other numbers could hide a gap or another step."""
     counts = times.dtype.kind in "iu" and "units" not in times.attrs
     if not (counts and (np.diff(times.to_numpy()) == 1).all()):
         raise ValueError(

@@ -24,7 +24,7 @@ from raincast_service.region.records import Frame
 from raincast_service.store import tiles
 from raincast_service.store.scans import SUMMARY, pack, unpack_summary
 
-FORMAT = 3  # part of every name, so that entries of another format are passed over
+FORMAT = 4  # part of every entry's name: raise it when the format or what a reader gives changes
 WET_DBZ = 18  # about 0.5 mm/h
 
 

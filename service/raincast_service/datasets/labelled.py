@@ -97,7 +97,7 @@ def _dataset(read: list[tuple[Scan, bytes]], relation: ZR) -> xarray.Dataset:
     coords["time"] = "time", times, cf.ATTRIBUTES["time"]
     if first.period_seconds:
         periods = np.array([(scan.period_seconds or 0) * 1e9 for scan in scans]).astype("timedelta64[ns]")
-        coords["period"] = "time", periods, cf.ATTRIBUTES["period"]
+        coords[cf.PERIOD] = "time", periods, cf.ATTRIBUTES["period"]
 
     def variable(name: str, convert: Callable[[Field], Field], **attrs: str) -> xarray.Variable:
         values = indexing.LazilyIndexedArray(_Packed(blobs, first.grid.shape, convert))
@@ -108,7 +108,9 @@ def _dataset(read: list[tuple[Scan, bytes]], relation: ZR) -> xarray.Dataset:
 
     variables = {
         "reflectivity": variable("reflectivity", np.array, **{cf.SENT_AS: first.quantity}),
-        "rain_rate": variable("rain_rate", partial(_rain_rate, zr)),
+        "rain_rate": variable(
+            "rain_rate", partial(_rain_rate, zr), **(cf.TIME_MEAN if first.period_seconds else {})
+        ),
     }
     return xarray.Dataset(variables, coords, cf.scan_attributes(zr))
 

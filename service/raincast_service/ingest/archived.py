@@ -11,13 +11,17 @@ FORMAT_MARK, ARCHIVE_FORMAT = "raincast_archive_format", "1"
 QUANTITY_MARK, PERIOD_MARK = cf.SENT_AS, "raincast_period_seconds"
 
 
-def sent_as(attrs: Mapping[str, Any]) -> Quantity | None:
-    """What an archived scan was before it became dBZ. None for any other file."""
-    if FORMAT_MARK not in attrs:
-        return None
-    if (found := str(attrs[FORMAT_MARK])) != ARCHIVE_FORMAT:
+def is_archived(file_attrs: Mapping[str, Any]) -> bool:
+    if FORMAT_MARK not in file_attrs:
+        return False
+    if (found := str(file_attrs[FORMAT_MARK])) != ARCHIVE_FORMAT:
         raise UnsupportedFormat(
             f"the file is in archive format {found[:20]}, and this release reads format {ARCHIVE_FORMAT}: "
             "upgrade raincast"
         )
+    return sent_as(file_attrs) is not None
+
+
+def sent_as(attrs: Mapping[str, Any]) -> Quantity | None:
+    """What a scan was before raincast wrote it as dBZ. None for any other field."""
     return next((name for name in get_args(Quantity) if name == str(attrs.get(QUANTITY_MARK))), None)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raincast.scans import NO_ECHO, Field
-from raincast.units import Unit, to_dbz
+from raincast.units import Quantity, Unit, to_dbz
 from raincast_service.errors import SettingNeeded
 
 ALL = (-math.inf, math.inf)
@@ -30,8 +30,9 @@ class Encoding:
     valid: tuple[float, float] = ALL
     table: tuple[float, ...] = ()  # the value of each stored number from 0, where the scale is not linear
     masked: float = math.nan  # the dBZ of masked, or transparent, pixels
-    presumed: bool = False  # integers that are taken for values, only because the file states no scale
-    missing_is_dry: bool = False  # the file's missing code is among `dry`, apart from that for no coverage
+    presumed: bool = False  # the file states no scale, so its integers are presumed to be the values
+    missing_is_dry: bool = False  # one missing code is known to mean dry, so the other means no coverage
+    sent_as: Quantity | None = None  # what the values stand for, if not their unit: a mean rate is a total
 
     def dbz(self, stored: NDArray[Any], period_seconds: float | None = None) -> Field:
         """(y, x) dBZ. `stored` may be a masked array. An accumulation needs its period."""
@@ -76,7 +77,7 @@ class Encoding:
         return dbz
 
     def _refuse_codes(self, stored: NDArray[Any]) -> None:
-        """No echo reaches 100 dBZ, so such integers are codes, unless they are the usual fill values."""
+        """Refuse integers above 100 dBZ, apart from usual fill values: they show that a scale is missing."""
         if self.unit == Unit("reflectivity"):
             high = stored[(stored > 100) & (stored < min(9000, self.valid[1]))]
             if (odd := np.setdiff1d(high, (*_USUAL_FILLS, *self.unobserved, *self.dry))).size:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from raincast.rainfall import AS_SENT, ZR
 from raincast.scans import MIN_SIDE, NO_ECHO, Field
-from raincast.units import Quantity, dbz_of_rain
+from raincast.units import dbz_of_rain
 from raincast_service.errors import SettingNeeded
 from raincast_service.geo.grid import MAX_PIXEL_KM, Grid
 from raincast_service.ingest.encoding import Encoding
@@ -24,7 +24,7 @@ _STRIP_PIXELS = 2**20  # decoded at a time, so that memory follows what is kept 
 
 @dataclass(frozen=True)
 class Raster:
-    """What a reader yields. It can be decoded until the reader is asked for the next."""
+    """What a reader yields. Decode it before asking for the next, which may close the file."""
 
     # The (y, x) numbers of some rows and columns, as the file orders them: one array for each height.
     stored: Callable[[slice, slice], Iterable[NDArray[Any]]]
@@ -34,10 +34,12 @@ class Raster:
     variable: str | None = None
     period_seconds: float | None = None  # where the file states one
     chunk_rows: int = 1  # rows that are compressed together
-    archived_from: Quantity | None = None  # what an archived scan was before it became dBZ
+    archived: bool = False  # it is from the service's archive, so the settings have been applied already
 
 
 class Subgrid(NamedTuple):
+    """The part of a grid that `crop` and `coarsen` keep."""
+
     rows: slice  # of the north-up grid as sent; both hold whole blocks
     cols: slice
     factor: int
@@ -82,8 +84,8 @@ def decode(raster: Raster, subgrid: Subgrid, period_seconds: float | None, setti
     )
     chunks = math.ceil(_STRIP_PIXELS / (cols.stop - cols.start) / raster.chunk_rows)
     height = math.ceil(chunks * raster.chunk_rows / subgrid.factor) * subgrid.factor
-    zr = settings.relation() if raster.encoding.unit.quantity == "reflectivity" else AS_SENT
-    zr = AS_SENT if raster.archived_from not in (None, "reflectivity") else zr
+    is_rain = (raster.encoding.sent_as or raster.encoding.unit.quantity) != "reflectivity"
+    zr = AS_SENT if is_rain else settings.relation()
 
     dbz = np.empty(subgrid.grid.shape, np.float32)
     out = raster.placement.north_up(dbz)

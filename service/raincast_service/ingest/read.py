@@ -17,7 +17,7 @@ from raincast_service.ingest.formats import rasters
 from raincast_service.ingest.limits import check_forecastable
 from raincast_service.ingest.raster import Raster, decode, plan_subgrid
 from raincast_service.ingest.settings import ReadSettings
-from raincast_service.ingest.settle import settle_period
+from raincast_service.ingest.settle import settle_period, settle_quantity
 from raincast_service.process_pool import stall_guard
 
 
@@ -63,13 +63,13 @@ def _scan(raster: Raster, settings: ReadSettings, time: datetime | None, any_siz
         check_forecastable(*subgrid.grid.shape)
     if not (stamp := time if settings.overrules("time") else raster.time or time):
         raise SettingNeeded("the file does not say just when it was observed; give `time`, with its zone")
-    if quantity := raster.archived_from:  # it is dBZ, with the other settings already applied
+    quantity = settle_quantity(raster.encoding, raster.period_seconds, settings)
+    if raster.archived:
         period = (raster.period_seconds or settings.period_seconds) if quantity == "accumulation" else None
-        dbz = decode(raster, subgrid, None, settings.model_copy(update={"missing_means_dry": False}))
+        settings = settings.model_copy(update={"missing_means_dry": False})
     else:
-        quantity = raster.encoding.unit.quantity
-        period = settle_period(raster.encoding.unit, raster.period_seconds, settings)
-        dbz = decode(raster, subgrid, period, settings)
+        period = settle_period(quantity, raster.period_seconds, settings)
+    dbz = decode(raster, subgrid, period, settings)
     return Scan(stamp.astimezone(UTC), dbz, subgrid.grid, quantity, raster.variable, period)
 
 

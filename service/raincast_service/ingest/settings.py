@@ -16,14 +16,14 @@ from raincast.georef import GridError
 from raincast.georef.projection import parse_crs
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.units import ACCEPTED, Quantity, parse_unit
-from raincast_service.errors import SettingNeeded
+from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM
 
 Colour = Annotated[str, StringConstraints(pattern=r"^#[0-9a-fA-F]{6}$")]
 ScaleName = Literal["half-dbz", "fmi", "meteoswiss", "hko-7", "nowcastnet"]
 Code = float | Literal["nan"]  # JSON has no NaN
 Codes = Code | Annotated[tuple[Code, ...], Field(min_length=1, max_length=16)]
-Statement = Literal["units", "scale", "period", "grid", "time"]
+Statement = Literal["units", "scale", "period", "grid", "time", "product"]
 Edges = tuple[float, float, float, float]  # west, south, east, north
 
 IMAGE_ONLY = ("png.legend", "png.palette", "png.transparent")
@@ -81,7 +81,7 @@ def _split(names: object) -> object:
 class ReadSettings(ScaleSettings):
     """A setting fills a gap in a file. One that a file contradicts, or has no use for, refuses the file.
 
-    That is judged when a file is read, and not here, so that settings which are already stored always load.
+    That is checked when a file is read, and not here, so that settings which are already stored always load.
     """
 
     pixel_km: float | None = Field(default=None, ge=MIN_PIXEL_KM, le=MAX_PIXEL_KM)
@@ -119,7 +119,7 @@ class ReadSettings(ScaleSettings):
     )
     png: PngSettings | None = None
     overrule: Annotated[
-        Annotated[tuple[Statement, ...], Field(max_length=5)] | None, BeforeValidator(_split)
+        Annotated[tuple[Statement, ...], Field(max_length=6)] | None, BeforeValidator(_split)
     ] = Field(default=None, description="What the files state wrongly, so that the settings are believed.")
     crop: Edges | None = Field(default=None, description="Keep only west, south, east, north, in degrees.")
     coarsen: int | None = Field(
@@ -202,6 +202,18 @@ class ReadSettings(ScaleSettings):
         """Refuse the file if any of these settings is set, since it could have no effect."""
         if named := self.named(*names):
             raise SettingNeeded(f"{named} cannot take effect, because {reason}; unset it")
+
+    def require(self, name: str, reason: str) -> None:
+        """Refuse the file unless this setting is set."""
+        if not self._is_set(name):
+            raise SettingNeeded(f"{reason}; set `{name}`")
+
+    def refuse_product(self, marked_as: str) -> None:
+        """Refuse a field that is marked as something else than an observation, unless the mark is wrong."""
+        if not self.overrules("product"):
+            raise UnsupportedFormat(
+                f"{marked_as}; send observations, or set `overrule` to `product` if the mark is wrong"
+            )
 
     def contradict(self, statement: Statement, stated: str, *names: str) -> None:
         """These settings disagree with the file. Refuse it, unless the sender has said who is right."""

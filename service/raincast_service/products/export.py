@@ -176,4 +176,13 @@ def write_frames(path: Path, folder: Path, region: Region) -> None:
         (utc(frame.time), unobserved if frame.missing else parked(folder, str(frame.time)).field())
         for frame in region.buffer
     )
-    netcdf.write_frames(path, frames, grid=grid, zr=scoring.zr, thresholds_mm_h=scoring.thresholds_mm_h)
+    periods = [frame.period_seconds for frame in region.buffer]
+    usual = next(filter(None, reversed(periods)), None)  # scans that were stored without a period get this
+    netcdf.write_frames(
+        path,
+        frames,
+        grid=grid,
+        zr=scoring.zr,
+        thresholds_mm_h=scoring.thresholds_mm_h,
+        periods_seconds=[period or usual for period in periods] if usual else (),
+    )

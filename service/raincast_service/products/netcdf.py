@@ -131,14 +131,22 @@ def write_frames(
     grid: Grid,
     zr: ZR,
     thresholds_mm_h: Sequence[float] = THRESHOLDS_MM_H,
+    periods_seconds: Sequence[float] = (),
     attributes: Mapping[str, str] = {},
 ) -> None:
-    """Write observed (time, dBZ) scans, oldest first. `read_scans` reads the file with no settings."""
-    forms = {name: _FORMS[name] for name in ("reflectivity", "rain_rate")}
+    """Write observed (time, dBZ) scans, oldest first. `read_scans` reads the file with no settings.
+
+    Scans that were sent as totals have one of `periods_seconds` each.
+    """
+    sent_as = "accumulation" if periods_seconds else "rain_rate" if zr == AS_SENT else "reflectivity"
+    forms = {
+        "reflectivity": _FORMS["reflectivity"]._replace(attrs={cf.SENT_AS: sent_as}),
+        "rain_rate": Form(attrs=cf.TIME_MEAN if periods_seconds else {}),
+    }
     attributes = {**cf.scan_attributes(zr), **attributes}
-    with create(path, grid, forms, {"time": _time()}, attributes) as file:
+    with create(path, grid, forms, _scan_times(totals=bool(periods_seconds)), attributes) as file:
         for row, (time, dbz) in enumerate(frames):
-            file.set_step(row, time=round(time.timestamp()))
+            _put_scan_time(file, row, time, periods_seconds[row] if periods_seconds else None)
             _put_field(file, row, dbz, zr, thresholds_mm_h)
 
 
@@ -149,8 +157,9 @@ def write_scan(path: Path, scan: Scan, attributes: Mapping[str, str]) -> None:
         sent[PERIOD_MARK] = f"{scan.period_seconds:g}"
     if scan.quantity == "reflectivity":
         sent["comment"] = cf.MISSING
-    with create(path, scan.grid, {"reflectivity": Form()}, {"time": _time()}, sent) as file:
-        file.set_step(0, time=round(scan.time.timestamp()))
+    forms = {"reflectivity": Form(attrs={cf.SENT_AS: scan.quantity})}
+    with create(path, scan.grid, forms, _scan_times(totals=bool(scan.period_seconds)), sent) as file:
+        _put_scan_time(file, 0, scan.time, scan.period_seconds)
         file.put("reflectivity", (0,), scan.dbz)
 
 
@@ -164,6 +173,25 @@ def _coordinate(name: str, dims: tuple[str, ...], values: np.ndarray, **attrs: A
 
 def _time(**attrs: str) -> Coordinate:
     return _coordinate("time", ("time",), np.empty(0, np.int64), **_SINCE_1970, **attrs)
+
+
+def _scan_times(*, totals: bool) -> dict[str, Coordinate]:
+    """A total's period is written twice: as bounds for CF, and as a coordinate, which a DataArray keeps."""
+    if not totals:
+        return {"time": _time()}
+    return {
+        "time": _time(bounds=cf.TIME_BOUNDS),
+        cf.TIME_BOUNDS: Coordinate(("time", cf.BOUNDS_DIM), np.empty((0, 2), np.int64), {}),
+        cf.PERIOD: _coordinate(cf.PERIOD, ("time",), np.empty(0, np.float64), units="seconds"),
+    }
+
+
+def _put_scan_time(file: Writer, row: int, time: datetime, period_seconds: float | None) -> None:
+    end = round(time.timestamp())
+    file.set_step(row, time=end)
+    if period_seconds:
+        bounds = end - round(period_seconds), end
+        file.set_step(row, **{cf.TIME_BOUNDS: bounds, cf.PERIOD: period_seconds})
 
 
 def _forecast_times(issued_at: datetime, *, bounds: bool) -> dict[str, Coordinate]:

@@ -33,6 +33,7 @@ class Form(NamedTuple):
     dtype: str = "f4"
     scale: float | None = None  # of whole numbers, whose lowest stands for NaN
     dims: tuple[str, ...] = ()
+    attrs: Mapping[str, str] = {}  # beside those that the field always has
 
     @property
     def fill(self) -> float:
@@ -108,7 +109,9 @@ def create(
 
     every = {**others, **coordinates(grid)}
     auxiliary = [
-        name for name in ("forecast_reference_time", "forecast_period", "lat", "lon") if name in every
+        name
+        for name in ("forecast_reference_time", "forecast_period", cf.PERIOD, "lat", "lon")
+        if name in every
     ]
     with Dataset(path, "w") as file:
         file.setncatts({"history": "written by raincast", **attributes})
@@ -132,7 +135,7 @@ def create(
                 shuffle=form.dtype == "i2",  # the few distinct floats compress better whole
                 chunksizes=[1] * (len(form.dims) + 1) + [min(side, CHUNK_SIDE) for side in grid.shape],
             )
-            variable.setncatts(cf.ATTRIBUTES[name])
+            variable.setncatts({**cf.ATTRIBUTES[name], **form.attrs})
             if form.scale:
                 variable.scale_factor = np.float32(form.scale)
             if GRID_MAPPING in every:

@@ -145,10 +145,26 @@ def radolan(values, product="RY", *, precision="E-02", minutes=5, version=3, mor
     return f"{product}011200100000624BY{size:7}{rest}".encode() + values[::-1].tobytes()
 
 
-def grib(values, parameter=(209, 10, 0), *, minute=0, lead=0, period=None, process=8, south_first=False):
+def grib(
+    values,
+    parameter=(209, 10, 0),
+    *,
+    minute=0,
+    lead=0,
+    period=None,
+    process=8,
+    south_first=False,
+    statistic=1,
+    length=None,
+    end=None,
+    member=False,
+    process_id=97,
+    data_type=7,
+):
     """One message on a grid of 0.01 degrees from 50 N, 100 W, in tenths. NaN is left out by a bitmap.
 
     It is written from the WMO's templates 3.0, 4.0 or 4.8, and 5.0. `lead` and `period` are minutes.
+    `length` and `end` replace what `period` gives, and a `member` of an ensemble has 4.1 or 4.11.
     """
     rows, cols = values.shape
     values = (values[::-1] if south_first else values).ravel()
@@ -157,16 +173,19 @@ def grib(values, parameter=(209, 10, 0), *, minute=0, lead=0, period=None, proce
     lats = [50_000_000, 50_000_000 - 10_000 * (rows - 1)][:: -1 if south_first else 1]
     lons = [260_000_000, 260_000_000 + 10_000 * (cols - 1)]
     product = struct.pack(
-        ">5BHBBIBBIBBI", *parameter[1:], process, 0, 97, 0, 0, 0, lead, 102, 0, 0, 255, 0, 0
+        ">5BHBBIBBIBBI", *parameter[1:], process, 0, process_id, 0, 0, 0, lead, 102, 0, 0, 255, 0, 0
     )
+    product += bytes([3, 1, 20]) * member
     if period:
-        end = divmod(12 * 60 + minute + lead + period, 60)
-        product += struct.pack(">H6BI3BIBI", 2024, 6, 1, *end, 0, 1, 0, 1, 2, 0, period, 255, 0)
+        end = end or divmod(12 * 60 + minute + lead + period, 60)
+        product += struct.pack(
+            ">H6BI3BIBI", 2024, 6, 1, *end, 0, 1, 0, statistic, 2, 0, length or period, 255, 0
+        )
     sections = {
-        1: struct.pack(">HH3BH7B", 161, 0, 2, 1, 3, 2024, 6, 1, 12, minute, 0, 0, 7),
+        1: struct.pack(">HH3BH7B", 161, 0, 2, 1, 3, 2024, 6, 1, 12, minute, 0, 0, data_type),
         3: struct.pack(">BIBBHB15x4I", 0, values.size, 0, 0, 0, 6, cols, rows, 0, 2**32 - 1)
         + struct.pack(">IIB4IB", lats[0], lons[0], 48, lats[1], lons[1], 10_000, 10_000, 64 * south_first),
-        4: struct.pack(">HH", 0, 8 if period else 0) + product,
+        4: struct.pack(">HH", 0, (11 if member else 8) if period else int(member)) + product,
         5: struct.pack(">IHfHHBB", tenths.size, 0, tenths.min(), 0, 1, 16, 0),
         6: b"\xff" if present.all() else b"\x00" + np.packbits(present).tobytes(),
         7: (tenths - tenths.min()).astype(">u2").tobytes(),

@@ -122,3 +122,93 @@ def test_a_field_is_never_guessed():
 def test_refusals(data, cause):
     with pytest.raises(UnsupportedFormat, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("more", "minutes"),
+    [
+        ({"lead": 30, "length": 2**32 - 30}, 30),  # as Canada writes it
+        ({"lead": 1, "length": 2**32 - 1}, 1),
+        ({"lead": 30, "length": 2**31 + 30}, 30),
+        ({"lead": 2**31 + 30, "length": 30}, 30),
+        ({"lead": 2**32 - 30, "length": 30}, 30),
+        ({"lead": 2**31 + 30, "length": 2**32 - 1}, 30),  # the length is missing
+        ({"lead": 0, "length": 30}, 30),
+    ],
+    ids=str,
+)
+def test_a_period_that_ends_at_the_reference_time(more, minutes):
+    [scan] = read(grib(RAIN, TOTAL, period=30, end=(12, 0), process=0, **more))
+    assert (scan.time, scan.period_seconds) == (NOON, minutes * 60)
+    assert AS_SENT.rain_rate(scan.dbz[0, 1]) == pytest.approx(2.5 * 60 / minutes, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "more", [{"length": 5}, {"length": 10**8, "end": (12, 0)}, {"length": 2**32 - 1, "end": (12, 0)}], ids=str
+)
+def test_a_period_that_cannot_be_believed_is_asked_for(more):
+    data = grib(RAIN, TOTAL, period=30, **more)
+    with pytest.raises(SettingNeeded, match=r"period.*`period_seconds`"):
+        read(data)
+    assert AS_SENT.rain_rate(read(data, period_seconds=1800)[0].dbz[0, 1]) == pytest.approx(5, rel=1e-5)
+
+
+def test_a_mean_rate_is_a_total():
+    data = grib(RAIN / 25, (0, 1, 7), period=30, statistic=0)
+    [total], [rate] = read(data), read(data, quantity="rain_rate")
+    assert (total.quantity, total.period_seconds, total.time.minute) == ("accumulation", 1800, 30)
+    assert (rate.quantity, rate.period_seconds) == ("rain_rate", None)
+    assert AS_SENT.rain_rate([total.dbz[0, 1], rate.dbz[0, 1]]) == pytest.approx(360, rel=1e-5)
+
+
+@pytest.mark.parametrize("field", [{"parameter": RATE}, {"parameter": TOTAL, "period": 5}], ids=str)
+@pytest.mark.parametrize(
+    ("mark", "cause"),
+    [
+        ({"process": 2}, "a forecast"),
+        ({"process": 4}, "an ensemble"),
+        ({"process": 7}, "the error"),
+        ({"process": 9}, "a climatology"),
+        ({"process": 13}, "a post-processed forecast"),
+        ({"process": 14}, "a nowcast"),
+        ({"process": 255, "data_type": 1}, "a forecast"),
+    ],
+    ids=str,
+)
+def test_what_is_marked_as_no_observation_is_refused_at_lead_0_unless_overruled(field, mark, cause):
+    data = grib(RAIN, **field, **mark)
+    with pytest.raises(UnsupportedFormat, match=f"marked as {cause}.*`overrule`"):
+        read(data)
+    assert_same(read(data, overrule="product")[0].dbz, read(grib(RAIN, **field))[0].dbz)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (grib(RAIN, RATE, member=True), "ensemble"),
+        (grib(RAIN, TOTAL, period=5, member=True), "ensemble"),
+        (grib(RAIN, RATE) + grib(RAIN, RATE, minute=2, member=True), "ensemble"),
+        (grib(RAIN, RATE, lead=5), "forecast"),
+    ],
+    ids=["instant", "sum", "second message", "lead"],
+)
+def test_members_and_leads_cannot_be_overruled(data, cause):
+    with pytest.raises(UnsupportedFormat, match=cause):
+        read(data, overrule="product")
+
+
+@pytest.mark.parametrize("parameter", [TOTAL, RATE, (0, 15, 1)])
+@pytest.mark.parametrize(
+    ("statistic", "cause"), [(2, "maximum"), (3, "minimum"), (6, "standard deviation"), (9, "statistic 9")]
+)
+def test_other_statistics_are_refused(parameter, statistic, cause):
+    with pytest.raises(UnsupportedFormat, match=cause):
+        read(grib(RAIN, parameter, period=5, statistic=statistic))
+
+
+@pytest.mark.parametrize(
+    "mark", [{"process": 0}, {"process": 12}, {"process": 2, "process_id": 182}, {"statistic": 11}], ids=str
+)
+def test_analyses_and_stage_iv_are_observations(mark):
+    [scan] = read(grib(RAIN, TOTAL, period=30, **mark))
+    assert AS_SENT.rain_rate(scan.dbz[0, 1]) == pytest.approx(5, rel=1e-5)

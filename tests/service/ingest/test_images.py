@@ -132,6 +132,42 @@ def test_the_meteoswiss_scale_reads_indices_as_depths():
         read(gif(codes, reds, comment="PRDT=RZC151351545"), NOON, **settings)
 
 
+def combiprecip(comment):
+    """Index 150 is 8.917 everywhere."""
+    return gif(np.full((18, 24), 150, np.uint8), [[n, 255 - n, 0] for n in range(256)], comment=comment)
+
+
+@pytest.mark.parametrize(
+    ("comment", "settings", "period"),
+    [
+        ('units="millimeter/hour" ACCUm=00005', {}, 300),
+        ('units="millimeter/hour" ACCUm=00005', {"period_seconds": 300, "quantity": "accumulation"}, 300),
+        ('units="millimeter/hour" ACCUm=00005', {"units": "mm/h"}, 300),
+        ('units="millimeter/hour"', {}, None),
+        ("PRDT=CPC ACCUm=00060", {}, 3600),
+        ("PRDT=CPC", {"units": "mm/h", "period_seconds": 300}, 300),
+    ],
+)
+def test_combiprecip_is_a_mean_rate(comment, settings, period):
+    [scan] = read(combiprecip(comment), NOON, pixel_km=1, scale="meteoswiss", **settings)
+    assert (scan.quantity, scan.period_seconds) == ("accumulation" if period else "rain_rate", period)
+    np.testing.assert_allclose(AS_SENT.rain_rate(scan.dbz), 8.917, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("comment", "settings", "cause"),
+    [
+        ("PRDT=CPC ACCUm=00005", {}, "mm/h or mm; set `units`"),
+        ('units="millimeter/hour" ACCUm=00005', {"units": "mm"}, "contradicts `units`"),
+        ("PRDT=AQC ACCUm=000005", {"period_seconds": 3600}, "contradicts `period_seconds`"),
+        ("PRDT=AQC ACCUm=000005", {"units": "dBZ"}, "gives rain"),
+    ],
+)
+def test_the_units_and_period_of_meteoswiss_are_never_guessed(comment, settings, cause):
+    with pytest.raises(SettingNeeded, match=cause):
+        read(combiprecip(comment), NOON, pixel_km=1, scale="meteoswiss", **settings)
+
+
 def test_an_fmi_header_gives_the_time_and_the_place():
     comments = (
         "# obstime 201609281445\n# projection radar {\n# type stereographic\n# centrallongitude 25\n"

@@ -99,7 +99,10 @@ async def get_ensemble_file(
 
 @router.get("/v1/regions/{region}/frames.nc", tags=["frames"], response_class=Response, responses=A_FILE)
 async def get_frames_file(request: Request, region: RegionName, folder: Scratch) -> Response:
-    """The buffer as CF NetCDF: `reflectivity` and `rain_rate` as (time, y, x)."""
+    """The buffer as CF NetCDF: `reflectivity` and `rain_rate` as (time, y, x).
+
+    For scans that were sent as totals, `rain_rate` is the mean over each one's `period`.
+    """
     shared, path = services(request), folder / "out.nc"
 
     async def read(snapshot: Snapshot) -> Response:

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -19,7 +18,7 @@ from raincast_service.ingest.encoding import Encoding
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.placement import settle_place
 from raincast_service.ingest.raster import Raster
-from raincast_service.ingest.readers import pgm, png
+from raincast_service.ingest.readers import meteoswiss, pgm, png
 from raincast_service.ingest.settings import PngSettings, ReadSettings, ScaleSettings
 from raincast_service.ingest.settle import Stated, settle_encoding, settle_unit
 
@@ -38,14 +37,18 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     else:
         image = _load_gif(data) if data.startswith(b"GIF") else png.load(data)
     told = settings.png or PngSettings()
+    stated, period = Stated("the image", np.dtype("u2" if image.mode == "I;16" else "u1")), None
+    if settings.scaling().scale == "meteoswiss":
+        units, period = meteoswiss.units_and_period(image.info.get("comment", b""), settings)
+        stated = replace(stated, units=units, is_mean=True)
     stored, encoding = (
-        _through_legend(image, told, settings) if told.legend else _through_scale(image, settings)
+        _through_legend(image, told, settings) if told.legend else _through_scale(image, stated, settings)
     )
     if told.transparent:
         encoding = replace(encoding, masked=NO_ECHO if told.transparent == "dry" else math.nan)
     shape = (image.height, image.width)
     placement = settle_place(shape, lambda crs: pgm.place(comments, shape, crs), settings)
-    yield Raster(stored, encoding, placement, pgm.observed_at(comments))
+    yield Raster(stored, encoding, placement, pgm.observed_at(comments), period_seconds=period)
 
 
 def _load_gif(data: bytes) -> Image.Image:
@@ -61,17 +64,11 @@ def _load_gif(data: bytes) -> Image.Image:
     return image
 
 
-def _through_scale(image: Image.Image, settings: ReadSettings) -> tuple[ReadWindow, Encoding]:
+def _through_scale(image: Image.Image, stated: Stated, settings: ReadSettings) -> tuple[ReadWindow, Encoding]:
     deep, scale = image.mode == "I;16", settings.scaling().scale
-    encoding = settle_encoding(Stated("the image", np.dtype("u2" if deep else "u1")), settings)
+    encoding = settle_encoding(stated, settings)
     if scale and deep != (scale == "nowcastnet"):
         raise SettingNeeded(f"the scale {scale!r} is for another bit depth; set `gain` and `offset`")
-    if scale == "meteoswiss" and (
-        other := re.search(rb"PRDT=(?!AQC|CPC)(\w{3})", image.info.get("comment", b""))
-    ):
-        raise SettingNeeded(
-            f"the scale 'meteoswiss' is for AQC and CPC; for {other[1].decode()}, set `png.legend`"
-        )
     if image.mode not in ("P", "L", "I;16"):
         settings.refuse("the image has no palette", "png.palette")
     # A grey palette is read by brightness unless the sender says otherwise, since optimisers renumber it.

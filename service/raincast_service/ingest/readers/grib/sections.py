@@ -1,4 +1,4 @@
-"""The sections of GRIB2 messages, for what GDAL lets through, gets wrong, or needs too much memory for."""
+"""The sections of GRIB2 messages. They are read here where GDAL is lax, wrong or wasteful of memory."""
 
 import io
 import struct
@@ -16,7 +16,7 @@ from raincast_service.ingest.limits import MAX_OBJECTS, MAX_SENT_PIXELS, at_most
 from raincast_service.ingest.readers import png
 
 Sections = dict[int, memoryview]  # those that hold for one field, by their number
-GRID, PACKING, BITMAP, DATA = 3, 5, 6, 7
+IDENTIFICATION, GRID, PRODUCT, PACKING, BITMAP, DATA = 1, 3, 4, 5, 6, 7
 
 _PNG_PACKING, _NO_BITMAP = 41, 255
 _FROM_EAST, _FROM_SOUTH = 0x80, 0x40  # bits of the scanning mode
@@ -25,7 +25,9 @@ _OCTETS = {0: (47, 72), 10: (39, 60), 20: (39, 65), 30: (39, 65), 31: (39, 65), 
 
 
 def fields(data: bytes) -> list[Sections]:
-    """GDAL passes over a message that is cut off, and puts every field on the grid of the first."""
+    """Each field's sections. It refuses two faults that GDAL lets through: a message that is cut off, which
+    GDAL skips, and fields on several grids, which GDAL puts on the grid of the first.
+    """
     start, found = 0, []
     while start >= 0:
         end = start + int.from_bytes(data[start + 8 : start + 16])
@@ -50,11 +52,14 @@ def fields(data: bytes) -> list[Sections]:
 
 
 def anchored(field: Sections, grid: Grid) -> Grid:
-    """GDAL puts a grid beside its place if it starts in the east or, when projected, in the north."""
+    """The grid, moved so that its first point is where the file says.
+
+    GDAL is out by a whole grid if that point is in the east or, on a projected grid, in the north.
+    """
     if not (octets := _OCTETS.get(int.from_bytes(field[GRID][12:14]))):
         return grid
     row, col = grid.rows_cols(
-        *(_signed(field[GRID][at - 1 : at + 3]) / 1e6 for at in (octets[0], octets[0] + 4))
+        *(signed(field[GRID][at - 1 : at + 3]) / 1e6 for at in (octets[0], octets[0] + 4))
     )
     mode, (last_row, last_col) = field[GRID][octets[1] - 1], (size - 1 for size in grid.shape)
     if not mode & _FROM_SOUTH and abs(row - last_row) < 1:
@@ -80,14 +85,12 @@ def png_values(
         PngImageFile(io.BytesIO(image)).verify()  # GDAL would return values from one that it failed to decode
         return None
     reference = as_written(np.frombuffer(packing[11:15], ">f4")[0])
-    values = (reference + np.arange(2**bits) * 2.0 ** _signed(packing[15:17])) / 10.0 ** _signed(
-        packing[17:19]
-    )
+    values = (reference + np.arange(2**bits) * 2.0 ** signed(packing[15:17])) / 10.0 ** signed(packing[17:19])
     table, codes = values.astype(np.float32), png.load(image)
     return lambda rows, cols: [table[np.asarray(codes.crop((cols.start, rows.start, cols.stop, rows.stop)))]]
 
 
-def _signed(octets: memoryview) -> int:
+def signed(octets: memoryview) -> int:
     """GRIB's first bit is the sign, and the rest are the magnitude."""
     sign, magnitude = divmod(int.from_bytes(octets), 2 ** (8 * len(octets) - 1))
     return -magnitude if sign else magnitude

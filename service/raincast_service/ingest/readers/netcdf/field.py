@@ -7,9 +7,12 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from raincast import cf
 from raincast.units import Unit, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.ingest.archived import sent_as
 from raincast_service.ingest.encoding import as_written
+from raincast_service.ingest.readers.netcdf.times import period_variable
 from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
 from raincast_service.ingest.settings import ReadSettings
 from raincast_service.ingest.settle import Stated
@@ -87,7 +90,7 @@ def stored_type(field: NetcdfVariable) -> np.dtype[Any]:
     return np.dtype(f"u{dtype.itemsize}") if unsigned else dtype
 
 
-def stated(field: NetcdfVariable) -> Stated:
+def stated(field: NetcdfVariable, file_attrs: dict[str, Any]) -> Stated:
     dtype, scale = stored_type(field), None
     if field.attrs.keys() & {"scale_factor", "add_offset"}:
         scale = field.number("scale_factor", 1), field.number("add_offset", 0)
@@ -118,9 +121,21 @@ def stated(field: NetcdfVariable) -> Stated:
             else:
                 valid[end] = code
     low, high = valid
-    # Unpacking leaves the range of the codes, such as 0 to 255, which must hide neither dry pixels nor rain.
+    # A tool that unpacks a field often keeps the valid range of its codes, such as 0 to 255. Applied to the
+    # values, that range would hide dry pixels or heavy rain, so it is widened.
     of_codes = in_integers or (_unit(field) == Unit("reflectivity") and 127 <= high < math.inf)
     if dtype.kind == "f" and (gain, offset) == (1, 0) and of_codes:
         low, high = _LOWEST_DBZ if low >= 0 else low, high if high >= 50 else math.inf
     plain = not any(map(_SOUNDS_SCALED.search, field.attrs))
-    return Stated(repr(field.name), dtype, _units(field), scale, unobserved, dry, (low, high), plain)
+    return Stated(
+        repr(field.name),
+        dtype,
+        _units(field),
+        scale,
+        unobserved,
+        dry,
+        (low, high),
+        unscaled_means_values=plain,
+        is_mean="mean" in cf.time_methods(field.attrs) or period_variable(field) is not None,
+        sent_as=sent_as(file_attrs | field.attrs),
+    )

@@ -9,8 +9,9 @@ import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 
+from raincast import cf
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
-from raincast_service.ingest.archived import PERIOD_MARK, sent_as
+from raincast_service.ingest.archived import PERIOD_MARK, is_archived
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
 from raincast_service.ingest.raster import Raster
@@ -27,8 +28,7 @@ _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     with _open(data) as file:
         attrs = file.__dict__
-        quantity = sent_as(attrs)
-        if quantity:  # the settings were applied before it was archived
+        if archived := is_archived(attrs):  # the settings were applied before it was archived
             settings = ReadSettings()
         settings.refuse("the file is NetCDF", *IMAGE_ONLY)
         variables = list(walk(file))
@@ -38,8 +38,10 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
             if variable.name in ("fixed_angle", "sweep_fixed_angle") and "range" in variable.scope:
                 raise polar("the file is CfRadial")
         field = choose(variables, settings, str(attrs.get("observed_variable")))
-        encoding = settle_encoding(stated(field), settings)
-        accumulation = encoding.unit.quantity == "accumulation"
+        if statistic := cf.other_statistic(field.attrs):
+            settings.refuse_product(f"{field.name!r} is marked as a {statistic} over time (`cell_methods`)")
+        encoding = settle_encoding(stated(field, attrs), settings)
+        accumulation = "accumulation" in (encoding.unit.quantity, encoding.sent_as)
         time = time_variable(field, accumulation)
         time_dims = time.dims if time else ()
         y, x = horizontal_dims(field, time_dims)
@@ -64,7 +66,11 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
                 yield part.T if field.dims.index(x) < field.dims.index(y) else part
 
         for step in scans:
-            period = float(attrs[PERIOD_MARK]) if quantity and PERIOD_MARK in attrs else step.period_seconds
+            period = (
+                float(attrs[PERIOD_MARK])
+                if PERIOD_MARK in attrs and encoding.sent_as
+                else step.period_seconds
+            )
             yield Raster(
                 partial(stored, step),
                 encoding,
@@ -73,12 +79,12 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
                 field.name,
                 period,
                 chunk_rows,
-                quantity,
+                archived,
             )
 
 
 def _open(data: bytes) -> netCDF4.Dataset:
-    """From memory, a cut-off NetCDF 3 file is an error. From disk, its missing part would read as zeros."""
+    """It is opened from memory, because from disk the missing part of a cut-off file would read as zeros."""
     try:
         return netCDF4.Dataset("scan", memory=data)
     except PermissionError:

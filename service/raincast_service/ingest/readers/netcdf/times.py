@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import netCDF4
 import numpy as np
 
+from raincast import cf
 from raincast.units import SECONDS
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Floats
@@ -50,6 +51,13 @@ def _clocks(field: NetcdfVariable) -> list[NetcdfVariable]:
 
 def _is_reference(variable: NetcdfVariable) -> bool:
     return "forecast_reference_time" in (variable.name, variable.text("standard_name"))
+
+
+def period_variable(field: NetcdfVariable) -> NetcdfVariable | None:
+    """The coordinate in which raincast writes how long each total took to fall."""
+    period = field.scope.get(cf.PERIOD)
+    named = cf.PERIOD in field.text("coordinates").split()
+    return period if named and period and period.numeric and period.text("units") in _SECONDS else None
 
 
 def time_variable(field: NetcdfVariable, accumulation: bool) -> NetcdfVariable | None:
@@ -96,6 +104,12 @@ def _steps(field: NetcdfVariable, time: NetcdfVariable, accumulation: bool) -> l
                 for a, b in zip(edges[::2], edges[1::2], strict=True)
             ]
             starts, ends = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        elif (period := period_variable(field)) and period.dims in ((), time.dims):
+            seconds = np.broadcast_to(period.values().ravel() * _SECONDS[period.text("units")], len(ends))
+            starts = [
+                end - timedelta(seconds=length) if end and length > 0 else None
+                for end, length in zip(ends, seconds, strict=True)
+            ]
         elif start := next(
             (v for v in _clocks(field) if _START.search(v.name) and v.shape == time.shape), None
         ):
@@ -149,11 +163,11 @@ def _decode(
 
 
 def _as_meant(seconds: Floats, error: float, name: str, distinct: bool) -> Floats:
-    """The regular times that float32 rounded by up to `error` seconds: by 64 s, for Unix time."""
+    """The regular times that were meant, before float32 moved them by up to `error` s: 64 for Unix time."""
     if error <= _CLOSE_SECONDS or not distinct or len(set(seconds)) == len(seconds):
         steps = [step for step in _USUAL_STEPS if step > 3 * error]
         steps = steps if len(seconds) > 1 else [step for step in steps if step != 360]  # 12:06 could be 12:05
-        # On the clock, as in 12:00, 12:05. Or else from another start, if there are enough times to tell.
+        # First try round times, such as 12:00 and 12:05. Four or more times can also show another start.
         for step in steps:
             if np.abs((meant := np.round(seconds / step) * step) - seconds).max() <= error:
                 return meant
