@@ -76,7 +76,7 @@ class Ensemble:
         *,
         shape: tuple[int, int],
         flow: Field,
-        flow_spacing: int,
+        cell: int,
         texture: Texture,
         step_minutes: float,
         pixel_km: float,
@@ -87,15 +87,15 @@ class Ensemble:
         seed: int = 0,
         backend: Backend = NUMPY,
     ) -> None:
-        """`flow` is the whole grid's (2, y, x) pixels per step east and south, every `flow_spacing` pixels.
+        """`flow` is (2, y, x) cells per step east and south, at every second cell of `cell` pixels.
 
         `late` counts the steps from the newest scan to the issue time. Fields are means over
         `period_minutes`, or instants if that is 0.
         """
-        self._shape, self._flow, self._flow_spacing, self._backend = shape, flow, flow_spacing, backend
+        self._shape, self._flow, self._flow_spacing, self._backend = shape, flow * cell, 2 * cell, backend
         self._leads, self._late, self._zr, self._step_hours = leads, late, zr, step_minutes / 60
         self._spectrum, self._seed = Spectrum(texture, step_minutes, pixel_km), seed
-        speed = float(np.abs(flow).max())
+        speed = float(np.abs(self._flow).max())
         self._readings = _readings(speed, period_minutes / step_minutes)
         self._reach = math.ceil(speed * max(abs(reading.travel) for reading in self._readings))
 
@@ -119,9 +119,14 @@ class Ensemble:
         return self._collect(self._rates, inputs, where, members)
 
     def depths(self, inputs: Inputs, where: Window | Pixels, members: range) -> Field:
-        """mm in the step up to each lead, shaped like `rates`. `inputs` must cover what is `around`."""
+        """mm in the step up to each lead, shaped like `rates`. `inputs` must cover what is `around`.
+
+        Like the accumulation, they are NaN from a pixel's first unknown lead on.
+        """
         _require(inputs, self.around(_bounds(where)))
-        return self._collect(self._depths, inputs, where, members)
+        depths = self._collect(self._depths, inputs, where, members)
+        depths[:, np.logical_or.accumulate(np.isnan(depths[0]))] = np.nan
+        return depths
 
     def _collect(
         self, make: Callable[..., Array], inputs: Inputs, where: Window | Pixels, members: range

@@ -115,8 +115,8 @@ class ProbabilisticForecast(Forecast):
         backend = _backend(history.newest.device, len(members) * len(self.dbz))
         ensemble = Ensemble(
             shape=history.shape,
-            flow=self.extrapolator().flow.numpy(force=True) * history.cell,
-            flow_spacing=2 * history.cell,
+            flow=self.extrapolator().flow.numpy(force=True),
+            cell=history.cell,
             texture=self.texture,
             step_minutes=history.step_minutes,
             pixel_km=history.cell_km / history.cell,

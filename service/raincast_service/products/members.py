@@ -74,11 +74,8 @@ class Members:
         if not has_member_depths(self.record):
             raise NotFound(f"only the newest {WHOLE_FORECASTS} forecasts of this model keep their depths")
         if self.record.echoes:
-            depths = self._ensemble.depths(
-                self._inputs(self._ensemble.around(tiles.bounds(where))), where, members
-            )
-            depths[:, np.logical_or.accumulate(np.isnan(depths[0]))] = np.nan
-            return depths
+            ensemble = self._ensemble
+            return ensemble.depths(self._inputs(ensemble.around(tiles.bounds(where))), where, members)
         steps = np.diff(self._stored(where)[len(self.record.leads) :], axis=0, prepend=np.float32(0))
         return np.broadcast_to(steps, (len(members), *steps.shape))
 
@@ -183,8 +180,8 @@ def _ensemble(
     assert record.motion
     ensemble = Ensemble(
         shape=grid.shape,
-        flow=np.stack(list(tiles.fields(flow))) * record.motion.cell,
-        flow_spacing=2 * record.motion.cell,
+        flow=np.stack(list(tiles.fields(flow))),
+        cell=record.motion.cell,
         texture=record.texture,
         step_minutes=record.step / 60,
         pixel_km=grid.pixel_km,

@@ -33,7 +33,7 @@ class Case:
         )
         defaults = {"texture": Texture(), "zr": MARSHALL_PALMER, "step_minutes": 6, "pixel_km": 1}
         self.ensemble = Ensemble(
-            shape=tuple(shape), flow=flow.astype("f4"), flow_spacing=8, leads=leads, **defaults | settings
+            shape=tuple(shape), flow=flow.astype("f4") / 4, cell=4, leads=leads, **defaults | settings
         )
 
     def inputs(self, window):

@@ -42,6 +42,15 @@ def test_members_are_dry_where_nothing_can_fall_and_unknown_where_the_forecast_i
     assert (np.isnan(forecast.member_depths(2).cumsum(1)) == np.isnan(forecast.accumulation())).all()
 
 
+def test_depths_stay_unknown_once_a_hole_in_coverage_has_passed(nowcaster, showers):
+    dbz = showers((70, 200), [(20, 5), (50, 15), (35, 100)], (0, 8), times=6, radius=14)
+    dbz[:, :, 70:94] = np.nan
+    forecast = nowcaster.forecast(dbz, leads=10, **SCALE)
+    unknown = np.isnan(forecast.accumulation())
+    assert (unknown & ~np.isnan(forecast.dbz)).any()  # the rate is known again behind the hole
+    assert (np.isnan(forecast.member_depths(2)) == unknown).all()
+
+
 def test_a_seed_reproduces_the_members_and_a_larger_count_adds_to_them(nowcaster, storm, forecast):
     again = nowcaster.forecast(storm, leads=5, **SCALE).members(23, seed=7)
     np.testing.assert_array_equal(forecast.members(3, seed=7), again[:3])

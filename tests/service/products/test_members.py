@@ -88,6 +88,7 @@ def test_the_members_are_the_librarys(points):
     forecast = Nowcaster.load(device="cpu").forecast(scans, step_minutes=5, pixel_km=1.11, leads=LEADS)
     exact = forecast.member_depths(20, seed=int(at(2).timestamp()), zr=AS_SENT)[..., ROWS, COLS].T
     served = figure(points, "members_mm")
+    np.testing.assert_array_equal(np.isnan(served), np.isnan(exact))
     assert np.nansum(np.abs(served - exact)) < 0.02 * np.nansum(exact)
 
 
