@@ -17,6 +17,16 @@ def test_a_file_of_an_old_storm_is_stale_unless_it_is_a_replay(region, route):
     assert (replay.headers["raincast-stale"], replay.status_code) == ("false", 200)
 
 
+def test_totals_in_frames_nc_are_totals_in_another_region(service, region):
+    region.put(period_seconds=300, replay=True)
+    region.post(netcdf([shower(step) / 12 for step in range(3)], map(at, range(3)), "mm"))
+    copy = service.region("copy-of-totals")
+    copy.post(region.get("frames.nc").content)
+    frames = xr.load_dataset(copy.get("frames.nc").content, engine="raincast")
+    assert list(frames.period / np.timedelta64(1, "s")) == [300] * 3
+    np.testing.assert_allclose(frames.rain_rate, [shower(step) for step in range(3)], rtol=2e-3)
+
+
 def storm(step):
     """Several of a file's chunks wide and tall, with rain across their borders."""
     return np.roll(np.tile(shower(step, (90, 100)), (3, 3)), (55, 20), (0, 1))

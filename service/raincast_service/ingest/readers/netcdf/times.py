@@ -108,7 +108,7 @@ def _steps(field: NetcdfVariable, time: NetcdfVariable, accumulation: bool) -> l
             seconds = np.broadcast_to(period.values().ravel() * _SECONDS[period.text("units")], len(ends))
             starts = [
                 end - timedelta(seconds=length) if end and length > 0 else None
-                for end, length in zip(ends, seconds, strict=True)
+                for end, length in zip(ends, seconds.tolist(), strict=True)
             ]
         elif start := next(
             (v for v in _clocks(field) if _START.search(v.name) and v.shape == time.shape), None
