@@ -35,7 +35,7 @@ class LabelledForecast(Forecast):
         return self._as_given(self._north_up.member_depths(count, seed, self._relation(zr)))
 
     def extrapolator(self) -> Extrapolator:
-        """Alone among these, it has row 0 in the north."""
+        """Unlike the arrays of the other methods, its fields have row 0 in the north."""
         return self._north_up.extrapolator()
 
     def extrapolation(self) -> Field:

@@ -16,9 +16,9 @@ class Plane:
     y: Hashable
     x: Hashable
     transposed: bool = False  # x comes before y
-    flipped: tuple[int, ...] = ()  # of the axes -2 (y) and -1 (x), those that start in the south or east
+    flipped: tuple[int, ...] = ()  # has -2 if y starts in the south, and -1 if x starts in the east
     pixel_km: float | None = None
-    coords: "tuple[tuple[Hashable, Variable], ...]" = ()  # those that do not change with time
+    coords: "tuple[tuple[Hashable, Variable], ...]" = ()  # the coordinates that do not change with time
     grid_mapping: Hashable | None = None  # which of them describes the projection
 
     @property

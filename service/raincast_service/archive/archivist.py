@@ -42,10 +42,10 @@ class Archivist:
                 lacking = await asyncio.to_thread(self._folder.lacks, region)
             for record in lacking:
                 cut = export.Cut.whole(region, record)
-                with tempfile.TemporaryDirectory(prefix="raincast-") as parked:
-                    await export.park_forecast(store, Path(parked), region, record, cut)
+                with tempfile.TemporaryDirectory(prefix="raincast-") as spooled:
+                    await export.spool_forecast(store, Path(spooled), region, record, cut)
                     async with self._turn_at_disk():
-                        await self._writer.run(self._folder.keep_forecast, region, record, Path(parked), cut)
+                        await self._writer.run(self._folder.keep_forecast, region, record, Path(spooled), cut)
 
     async def prune(self, kind: Kind, days: float) -> None:
         """Until it is cancelled."""

@@ -82,9 +82,9 @@ class Folder:
         held = (record for record in region.superseded + region.forecasts if record.has_depths)
         return [record for record in held if not self._forecast(region, record).exists()]
 
-    def keep_forecast(self, region: Region, record: ForecastRecord, parked: Path, cut: export.Cut) -> None:
+    def keep_forecast(self, region: Region, record: ForecastRecord, spooled: Path, cut: export.Cut) -> None:
         with self._writing(self._forecast(region, record)) as part:
-            export.write_forecast(part, parked, region.grid, record, cut, _MARKS | {"region": region.name})
+            export.write_forecast(part, spooled, region.grid, record, cut, _MARKS | {"region": region.name})
 
     def prune(self, kind: Kind, days: float) -> None:
         """By when a day's folder was last written to, so that a replay of the past is kept as long."""

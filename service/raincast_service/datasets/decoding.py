@@ -32,7 +32,7 @@ class Source:
 
     @property
     def identity(self) -> object:
-        """For a checkpoint. It stays the same while the folders grow."""
+        """What a checkpoint records of its data. Adding files to the folders does not change it."""
         paths = [path.resolve() for path in self.paths]
         return [paths, self.settings.model_dump(), self.timing.time, self.timing.step_seconds]
 
@@ -42,7 +42,7 @@ class Source:
         """The scans of each file, cached in `folder`, and a sentence for each file that was skipped."""
         paths, skipped = expand(self.paths), []
         files: list[list[S]] = []
-        feeds: dict[Feed, Feed] = {}  # shared, since a grid's description is most of a scan's entry
+        feeds: dict[Feed, Feed] = {}  # scans share equal feeds, which take most of their memory
 
         async def read(position: int, path: Path) -> list[S]:
             time = self.timing.of(path, position)
@@ -67,7 +67,7 @@ class Source:
     def _pass_over(self, path: Path, error: BaseException) -> str:
         if not isinstance(error, UnreadableFile | UnsupportedFormat | TooLarge):
             raise error
-        # A child that was stopped could not name its file.
+        # The message starts with the file's name, unless the child was stopped before it could answer.
         cause = f"{path}: {str(error).removeprefix(f'{path}: ')}"
         if not self.skip_damaged:
             raise type(error)(f"{cause} (--skip-damaged goes on without it)")

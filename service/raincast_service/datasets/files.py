@@ -16,7 +16,8 @@ _NOT_RADAR = (".md", ".txt", ".json", ".xml", ".part", ".tmp", *_OUR_OWN)
 def expand(paths: Iterable[Path]) -> list[Path]:
     """The files that paths stand for. Forecasts and pictures that were written among scans are left out."""
     files = [file for path in paths for file in listed(path)]
-    return [file for file in files if not is_product(file)] or files  # alone, the reader says what they are
+    # If there is nothing else they are kept, so that the reader can say why it refuses them.
+    return [file for file in files if not is_product(file)] or files
 
 
 def listed(path: Path) -> list[Path]:
@@ -68,7 +69,7 @@ def _time_in_name(name: str, pattern: str) -> datetime:
         digits.get(part, r"\d\d") if len(part) == 2 else re.escape(part)
         for part in re.findall("%?.", pattern)
     ]
-    # Starts from the beginning of a run of digits: in the middle of one, it could find another valid time.
+    # A match must not start within a number, where it could find another valid time.
     for match in re.finditer(rf"(?<!\d)(?=({''.join(parts)}))", name):
         with suppress(ValueError, re.error):
             time = datetime.strptime(match[1], pattern)  # noqa: DTZ007

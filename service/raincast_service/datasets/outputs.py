@@ -36,7 +36,7 @@ def _is_picture(head: bytes) -> bool:
     return is_captioned(head)
 
 
-# One that was downloaded or archived has an id. It is the record of what the service said.
+# A downloaded or archived forecast has an id. It records what the service said, so it is never replaced.
 FORECAST = OutputKind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
 LOOP = OutputKind("loop", ".gif", _is_picture)
 DRAWING = OutputKind("drawing", ".png", _is_picture)
@@ -58,7 +58,7 @@ def check(path: Path, kind: OutputKind, inputs: Iterable[Path] = ()) -> None:
     if not (path.is_file() and os.access(path, os.W_OK)):
         raise RaincastError(f"cannot write {path}: it is a folder, or is not writable")
     head = _head(path)
-    # No scan or settings file ends as a report or weights do, so such a name is no slip.
+    # A name that ends in .html or .safetensors is not an input's by mistake, so that file may go.
     named = kind in (REPORT, WEIGHTS) and path.resolve().suffix == kind.suffix
     if head and not kind.matches(head) and (not named or _is_radar(head)):
         raise RaincastError(
@@ -69,7 +69,7 @@ def check(path: Path, kind: OutputKind, inputs: Iterable[Path] = ()) -> None:
 
 
 def writing(path: Path) -> AbstractContextManager[Path]:
-    """A file to write, which becomes `path` once it is whole. A symbolic link stays, and leads to it."""
+    """A file to write, which replaces `path` once it is whole. A symbolic link's target is replaced."""
     return replacing(path.resolve())
 
 

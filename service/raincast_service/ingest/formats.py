@@ -16,7 +16,7 @@ FORMATS = "CF NetCDF, ODIM or KNMI HDF5, GRIB2, RADOLAN, GeoTIFF, PNG, GIF or PG
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh")
 _BULLETIN = rb"[\x01\r\n -~]{0,100}?"  # the WMO heading that a message may have been sent under
-# Each names a module with `read(data, settings)`. It is imported on first use: the API process needs none.
+# A file's first bytes, and its module in `readers`. Those are imported on use, so never by the API process.
 _READERS = {
     rb"\x89HDF\r\n\x1a\n": "hdf5",
     rb"CDF[\x01\x02\x05]": "netcdf",
@@ -61,7 +61,7 @@ def rasters(data: bytes, settings: ReadSettings) -> Generator[Raster]:
 
 
 def is_recognised(head: bytes) -> bool:
-    """Whether a file starts as one of radar may, whether or not its format is read."""
+    """Whether these first bytes could be a radar file's, even in a format that is refused."""
     return head.startswith(_COMPRESSED) or bool(_recognise(_READERS | _POLAR | _OTHERS, head))
 
 

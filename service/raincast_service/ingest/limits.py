@@ -8,7 +8,7 @@ MAX_SENT_SIDE, MAX_SENT_PIXELS = 20_000, 70_000_000  # before `crop` and `coarse
 MAX_SIDE, MAX_PIXELS = 10_000, 25_000_000  # after them: the 7000x3500 MRMS composite fits
 MAX_SCANS = 1500  # a day at one scan a minute fits
 MAX_VALUES = 1_000_000_000  # pixels x times x heights
-MAX_CHUNK_BYTES = 512 * 2**20  # what has to be inflated to get at one scan
+MAX_CHUNK_BYTES = 512 * 2**20  # what must be decompressed to read one scan
 MAX_OBJECTS = 2000  # HDF5 groups and datasets, or GRIB fields
 
 

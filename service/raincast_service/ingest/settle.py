@@ -143,7 +143,7 @@ def _with_conventions(encoding: Encoding) -> Encoding:
     """OPERA and MRMS have a code for dry and one for no coverage. Converted files declare both as missing."""
     if _OPERA_NODATA in encoding.unobserved:
         dry: tuple[float, ...] = (_OPERA_UNDETECT,)
-        # Its GeoTIFFs have NaN for no echo. Where a dry code is stated, NaN is something else.
+        # OPERA's GeoTIFFs have NaN for no echo. A file that states its own dry code is left as it is.
         if encoding.dry:
             return encoding
         dry += (math.nan,)

@@ -12,7 +12,7 @@ from raincast import cf, scans
 from raincast_service.errors import BadRequest, TooLarge
 from raincast_service.geo.grid import Grid
 from raincast_service.products import netcdf
-from raincast_service.products.export import Commas, Cut, DownloadParams, park, parked, some_of
+from raincast_service.products.export import Commas, Cut, DownloadParams, some_of, spool, spooled
 from raincast_service.products.members import Members, has_member_depths, read_members
 from raincast_service.products.netcdf_file import CHUNK_SIDE
 from raincast_service.region.records import ForecastRecord, utc
@@ -53,16 +53,16 @@ def check_size(cut: Cut, count: int, remedy: str) -> None:
         )
 
 
-async def park_members(store: Store, folder: Path, region: Region, record: ForecastRecord, cut: Cut) -> None:
-    """A row of the file's chunks at a time, which is all that this process or the writer then holds."""
+async def spool_members(store: Store, folder: Path, region: Region, record: ForecastRecord, cut: Cut) -> None:
+    """It spools one row of the file's chunks at a time, so neither process holds more than that."""
     rows, cols = cut.window
     for top in range(rows.start, rows.stop, CHUNK_SIDE):
         band = slice(top, min(top + CHUNK_SIDE, rows.stop)), cols
-        park(folder, f"members-{top}", await read_members(store, region, record, [band]))
+        spool(folder, f"members-{top}", await read_members(store, region, record, [band]))
 
 
-def write_parked(path: Path, folder: Path, grid: Grid, record: ForecastRecord, cut: Cut, count: int) -> None:
-    from_row = lru_cache(maxsize=1)(lambda top: parked(folder, f"members-{top}"))
+def write_spooled(path: Path, folder: Path, grid: Grid, record: ForecastRecord, cut: Cut, count: int) -> None:
+    from_row = lru_cache(maxsize=1)(lambda top: spooled(folder, f"members-{top}"))
     write(path, from_row, grid, record, cut, count, {"forecast_id": record.id})
 
 

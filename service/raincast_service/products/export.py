@@ -1,6 +1,6 @@
-"""From Redis to NetCDF. Compressed tiles are parked on disk, for a child process to write out.
+"""From Redis to NetCDF. Compressed tiles are spooled to a folder, and a child process writes the file.
 
-So the parent holds a small part at a time, and Redis may drop the forecast while the child is still writing.
+This way the parent holds a small part at a time, and Redis may drop the forecast while the child writes.
 """
 
 import pickle
@@ -34,6 +34,8 @@ Degrees = Annotated[float, Field(ge=-180, le=360, allow_inf_nan=False)]
 
 @dataclass(frozen=True)
 class Cut:
+    """The part of a forecast that a download asks for."""
+
     variables: list[str]
     leads: list[int]  # from 0
     window: Window
@@ -43,7 +45,7 @@ class Cut:
         return cls(list(cf.FORECAST_FIELDS), list(range(len(record.leads))), whole(region.grid.shape))
 
     def chunks(self) -> Iterator[tuple[tuple[int, int], Window]]:
-        """Of the file: where each begins in it, and its window of the grid."""
+        """For each chunk of the file: its first row and column in the file, and its window of the grid."""
         rows, cols = self.window
         for top, left in product(*(range(span.start, span.stop, CHUNK_SIDE) for span in self.window)):
             bottom, right = min(top + CHUNK_SIDE, rows.stop), min(left + CHUNK_SIDE, cols.stop)
@@ -68,7 +70,7 @@ class DownloadParams(BaseModel):
         return Cut(self._names(record), self._positions(record), self._window(grid))
 
     def held(self, record: ForecastRecord) -> list[str]:
-        """The variables that can be had."""
+        """The variables that this forecast still holds."""
         return [name for name in cf.FORECAST_FIELDS if name not in DEPTHS or record.has_depths]
 
     def _names(self, record: ForecastRecord) -> list[str]:
@@ -110,24 +112,26 @@ def _addresses(record: ForecastRecord, cut: Cut) -> dict[tuple[Variable, int, in
     return {layer: layout.address(record, *layer) for layer in wanted}
 
 
-async def park_forecast(store: Store, folder: Path, region: Region, record: ForecastRecord, cut: Cut) -> None:
+async def spool_forecast(
+    store: Store, folder: Path, region: Region, record: ForecastRecord, cut: Cut
+) -> None:
     """Chunk by chunk, so that a tile which all leads share is read and unpacked once."""
     addresses = _addresses(record, cut)
     for (top, left), window in cut.chunks():
         layers = await store.layers(region, list(addresses.values()), window)
-        park(folder, f"{top}-{left}", dict(zip(addresses, layers, strict=True)))
+        spool(folder, f"{top}-{left}", dict(zip(addresses, layers, strict=True)))
 
 
-async def park_frames(store: Store, folder: Path, region: Region) -> None:
+async def spool_frames(store: Store, folder: Path, region: Region) -> None:
     for frame in region.buffer:
-        park(folder, str(frame.time), await store.layer(region, layout.scan_address(frame)))
+        spool(folder, str(frame.time), await store.layer(region, layout.scan_address(frame)))
 
 
-def park(folder: Path, name: str, tiles: object) -> None:
+def spool(folder: Path, name: str, tiles: object) -> None:
     (folder / name).write_bytes(pickle.dumps(tiles))
 
 
-def parked(folder: Path, name: str) -> Any:
+def spooled(folder: Path, name: str) -> Any:
     return pickle.loads((folder / name).read_bytes())
 
 
@@ -142,7 +146,7 @@ def write_forecast(
     def leads() -> Iterator[netcdf.Lead]:
         thresholds = range(len(record.scoring.thresholds_mm_h)) if "probability" in cut.variables else ()
         for (top, left), _ in cut.chunks():
-            layers = parked(folder, f"{top}-{left}")
+            layers = spooled(folder, f"{top}-{left}")
             read = dict(zip(layers, fields(list(layers.values())), strict=True))
             for lead in cut.leads:
                 total = read.get(("accumulation", lead, 0))
@@ -173,7 +177,7 @@ def write_frames(path: Path, folder: Path, region: Region) -> None:
     grid, scoring = region.grid, region.scoring
     unobserved = np.broadcast_to(np.float32("nan"), grid.shape)
     frames = (
-        (utc(frame.time), unobserved if frame.missing else parked(folder, str(frame.time)).field())
+        (utc(frame.time), unobserved if frame.missing else spooled(folder, str(frame.time)).field())
         for frame in region.buffer
     )
     periods = [frame.period_seconds for frame in region.buffer]

@@ -24,12 +24,12 @@ from raincast_service.store.regions import Store
 from raincast_service.store.stack import TileStack, read_stack
 from raincast_service.store.tiles import SIDE, Address, Pixels, Place, Window
 
-ENSEMBLE_LEADS = 120  # of the ensembles that a process keeps; their noise takes 0.8 MB a lead
+ENSEMBLE_LEADS = 120  # a process caches ensembles up to this many leads in all, at 0.8 MB of noise each
 TILE_BYTES = 64 * 2**20
 
 
 def has_member_depths(record: ForecastRecord) -> bool:
-    """A forecast with no distribution loses them with its accumulation."""
+    """Without a distribution they come from the accumulation, which only the newest forecasts keep."""
     return bool(record.echoes) or record.has_depths
 
 
@@ -43,11 +43,11 @@ class Members:
     record: ForecastRecord
     grid: Grid
     flow: list[tiles.Layer]  # east and south; none without a distribution
-    stack: TileStack  # of `_addresses`
+    stack: TileStack  # the layers that `_addresses` lists
 
     @classmethod
     def of(cls, record: ForecastRecord, grid: Grid, stacks: Mapping[Variable, tiles.Tiles]) -> Self:
-        """From a forecast that is packed, but in no store."""
+        """From a forecast's packed tiles, with no Redis."""
         named = {record.stack(variable): packed for variable, packed in stacks.items()}
 
         def blob(address: Address, place: Place) -> bytes:
@@ -104,7 +104,7 @@ class Members:
         rows, cols = window = tiles.bounds(where)
         if isinstance(where[0], slice) or isinstance(where[1], slice):
             return self._window(window)
-        if len(places := tiles.places(window)) == 1:  # which spares a copy of the whole window
+        if len(places := tiles.places(window)) == 1:  # one tile can be indexed without a copy
             return _tile(self.record, self.stack, places[0])[:, where[0] % SIDE, where[1] % SIDE]
         return self._window(window)[:, where[0] - rows.start, where[1] - cols.start]
 
@@ -159,7 +159,7 @@ def _addresses(record: ForecastRecord) -> list[Address]:
     """The scan and the distributions. Without those, the one field and any accumulation."""
     leads = range(len(record.leads))
     if record.echoes:
-        # Any layer that is derived from the distributions names their tiles.
+        # "low" is derived from the distributions, so its address leads to their tiles.
         return [layout.address(record, "scan", 0), *(layout.address(record, "low", lead) for lead in leads)]
     variables: list[Variable] = ["dbz", "accumulation"] if record.has_depths else ["dbz"]
     return [layout.address(record, variable, lead) for variable in variables for lead in leads]

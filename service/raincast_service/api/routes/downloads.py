@@ -58,7 +58,7 @@ async def get_forecast_file(
         if unchanged := not_modified(request, etag, stale=stale):
             return unchanged
         cut = params.cut(record, snapshot.region.grid)
-        await export.park_forecast(shared.store, folder, snapshot.region, record, cut)
+        await export.spool_forecast(shared.store, folder, snapshot.region, record, cut)
         await write(request, export.write_forecast, path, folder, snapshot.region.grid, record, cut)
         headers = caching(etag, stale=stale)
         return Download(path, headers=headers, media_type=NETCDF, filename=f"{region}-forecast.nc")
@@ -89,8 +89,8 @@ async def get_ensemble_file(
         ensemble.check_size(
             cut, count, "bbox=WEST,SOUTH,EAST,NORTH, variables=depth, leads=1,2,3 or members=10"
         )
-        await ensemble.park_members(shared.store, folder, snapshot.region, record, cut)
-        await write(request, ensemble.write_parked, path, folder, grid, record, cut, count)
+        await ensemble.spool_members(shared.store, folder, snapshot.region, record, cut)
+        await write(request, ensemble.write_spooled, path, folder, grid, record, cut, count)
         headers = caching(etag, stale=stale)
         return Download(path, headers=headers, media_type=NETCDF, filename=f"{region}-ensemble.nc")
 
@@ -110,7 +110,7 @@ async def get_frames_file(request: Request, region: RegionName, folder: Scratch)
         stale = scans_are_stale(snapshot.region)
         if unchanged := not_modified(request, etag, stale=stale):
             return unchanged
-        await export.park_frames(shared.store, folder, snapshot.region)
+        await export.spool_frames(shared.store, folder, snapshot.region)
         await write(request, export.write_frames, path, folder, snapshot.region)
         headers = caching(etag, stale=stale)
         return Download(path, headers=headers, media_type=NETCDF, filename=f"{region}-frames.nc")

@@ -19,7 +19,7 @@ from raincast_service.ingest.settings import ReadSettings
 
 @contextmanager
 def opened(data: bytes, driver: str) -> Iterator[DatasetReader]:
-    """With one driver: other GDAL formats can name any path or URL."""
+    """Only the given driver may open the file, since some of GDAL's formats can refer to any path or URL."""
     with MemoryFile(data) as memory:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _options():
             file = memory.open(driver=driver)
@@ -33,7 +33,7 @@ def window(file: DatasetReader, band: int, rows: slice, cols: slice, **how: Any)
 
 
 def _options() -> rasterio.Env:
-    """No side files, and no cache, since each block is read once."""
+    """GDAL must not look for files beside this one. Its cache is small, since each block is read once."""
     return rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED=False, GDAL_CACHEMAX=64)
 
 

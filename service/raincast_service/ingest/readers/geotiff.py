@@ -16,7 +16,7 @@ from raincast_service.ingest.readers import gdal
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
 from raincast_service.ingest.settle import Stated, settle_encoding
 
-# By a tag's type. The others are of one byte.
+# The bytes in one value of a tag, by the tag's type. Other types have one byte.
 _TYPE_BYTES = {3: 2, 8: 2, 4: 4, 9: 4, 11: 4, 13: 4, 5: 8, 10: 8, 12: 8, 16: 8, 17: 8, 18: 8}
 
 
@@ -38,7 +38,7 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
 
 
 def _check_tags(data: bytes) -> None:
-    """GDAL goes on without a tag that is cut off. The scale and the projection are tags, often at the end."""
+    """Refuse a file whose tags are cut off. GDAL would skip them, and so lose the scale or the projection."""
     order, big = "<" if data.startswith(b"II") else ">", b"+" in data[2:4]
     offset, count = struct.Struct(order + "IQ"[big]), struct.Struct(order + "HQ"[big])
     entry = struct.Struct(f"{order}2xH2{'IQ'[big]}")

@@ -121,7 +121,7 @@ def _entries(image: Image.Image, colours: list[int]) -> NDArray[Any]:
         stray = rgb[(entries[rows] == 0) & ~clear[rows]]
         strays += stray.size
         sample.append(stray[:: stray.size // 10_000 + 1].copy())
-    # A legend that matches nothing drawn is the wrong one, however little is drawn.
+    # The second test catches a wrong legend on an image that is mostly transparent.
     drawn = clear.size - np.count_nonzero(clear)
     if strays > _MAX_STRAY * clear.size or strays > max(drawn / 2, clear.size / 100):
         found, counts = np.unique(np.concatenate(sample), return_counts=True)

@@ -59,7 +59,7 @@ def _parameter(image: h5py.Group) -> tuple[str, str]:
 
 
 def _choose(images: list[h5py.Group], settings: ReadSettings) -> h5py.Group:
-    """Quality and adjustment factors are images too."""
+    """The image of rain or reflectivity. A file may also have images of quality or of adjustment factors."""
     if settings.variable:
         wanted = settings.variable.strip("/").removesuffix("/image_data")
         found = [image for image in images if wanted in (image.name[1:], _parameter(image)[0])]

@@ -56,7 +56,7 @@ class _Layer:
         return self.file[self.path]["data"]
 
     def quantity(self) -> str:
-        """DMI has it on the data group itself, and as the product."""
+        """It belongs in `what`, but Denmark's DMI puts it on the data group, or in `product`."""
         stated = self.get("what", "quantity") or attribute(self.file[self.path], "quantity")
         return str(stated or self.get("what", "product"))
 
@@ -65,7 +65,7 @@ class _Layer:
         return tuple(int(declared or actual) for declared, actual in sizes)
 
     def code(self, name: str) -> tuple[float, ...]:
-        """A float32 attribute may stand for its own value or, in float64 data, for the decimal one."""
+        """A float32 code gives two numbers: its exact value, and the decimal that float64 data may hold."""
         code = self.get("what", name)
         return () if code is None else tuple({float(code), as_written(code)})
 
@@ -183,11 +183,11 @@ def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> FileG
     centre, extent = points.mean(axis=1), np.ptp(points, axis=1)
     if (metres := metres_per_unit(str(crs))) and (scales > 0).all():
         stated = scales / metres * shape[::-1]
-        # Some producers give the centres of the corner pixels. About the middle, both readings agree.
+        # Some producers give the centres of the corner pixels, and some their edges. The middle is the same.
         if (np.abs(extent - stated) <= 2 * scales / metres).all():
             extent = stated
-        # Otherwise the corners are believed if they give pixels of the scale's proportions, as when that is
-        # in km or is measured on the ground, or square ones, as when one of the scales is wrong.
+        # Otherwise the corners are believed in two cases. Their pixels may have the scale's proportions,
+        # if the scale is in km or on the ground. Or they may be square, if one of the two scales is wrong.
         elif not any(
             np.ptp(ratio) < 0.05 * ratio.mean() for ratio in (extent / stated, extent / shape[::-1])
         ):

@@ -13,7 +13,7 @@ from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.placement import FileGrid, from_bounds
 
 _HEADER = re.compile(rb"P([25])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" * 3 + rb"\s")
-_FMI_EARTH = "+R=6371288"  # which its files do not state
+_FMI_EARTH = "+R=6371288"  # FMI's files do not state their sphere
 
 
 def load(data: bytes) -> tuple[NDArray[Any], dict[str, str]]:

@@ -48,7 +48,7 @@ def load(data: bytes) -> Image.Image:
 
 
 def _inflates_to(stream: bytes, needed: int) -> bool:
-    inflater, piece = zlib.decompressobj(), 2**13  # which inflates to 8 MB at most
+    inflater, piece = zlib.decompressobj(), 2**13  # a piece inflates to 8 MB at most
     sizes = (
         len(inflater.decompress(stream[start : start + piece])) for start in range(0, len(stream), piece)
     )
