@@ -14,7 +14,7 @@ from raincast_service.errors import RaincastError
 HEAD_BYTES = 16 * 2**10
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     name: str
     suffix: str
     matches: Callable[[bytes], bool]  # is given the head of a file
@@ -36,17 +36,17 @@ def _is_picture(head: bytes) -> bool:
     return is_captioned(head)
 
 
-# One that was downloaded or archived has an id. It is the record of what the service said.
-FORECAST = Kind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
-LOOP = Kind("loop", ".gif", _is_picture)
-DRAWING = Kind("drawing", ".png", _is_picture)
-DIGITS = Kind("digits", ".nc", lambda head: b"Not weather: bouncing" in head)
-REPORT = Kind("report", ".html", lambda head: b"<title>raincast evaluation" in head)
-FIGURES = Kind("figures", ".json", lambda head: b'"raincast":' in head and b'"files":' in head)
-WEIGHTS = Kind("weights", ".safetensors", lambda head: b'"raincast_format":' in head)
+# A downloaded or archived forecast has an id. It records what the service said, so it is never replaced.
+FORECAST = OutputKind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
+LOOP = OutputKind("loop", ".gif", _is_picture)
+DRAWING = OutputKind("drawing", ".png", _is_picture)
+DIGITS = OutputKind("digits", ".nc", lambda head: b"Not weather: bouncing" in head)
+REPORT = OutputKind("report", ".html", lambda head: b"<title>raincast evaluation" in head)
+FIGURES = OutputKind("figures", ".json", lambda head: b'"raincast":' in head and b'"files":' in head)
+WEIGHTS = OutputKind("weights", ".safetensors", lambda head: b'"raincast_format":' in head)
 
 
-def check(path: Path, kind: Kind, inputs: Iterable[Path] = ()) -> None:
+def check(path: Path, kind: OutputKind, inputs: Iterable[Path] = ()) -> None:
     """Refuses an output that cannot or must not be written. Call it before the work, which can take hours."""
     if path.suffix != kind.suffix and kind is not WEIGHTS:  # weights may have any name
         raise RaincastError(f"cannot write {path}: give a {kind.suffix} file")
@@ -58,7 +58,7 @@ def check(path: Path, kind: Kind, inputs: Iterable[Path] = ()) -> None:
     if not (path.is_file() and os.access(path, os.W_OK)):
         raise RaincastError(f"cannot write {path}: it is a folder, or is not writable")
     head = _head(path)
-    # No scan or settings file ends as a report or weights do, so such a name is no slip.
+    # A name that ends in .html or .safetensors is not an input's by mistake, so that file may go.
     named = kind in (REPORT, WEIGHTS) and path.resolve().suffix == kind.suffix
     if head and not kind.matches(head) and (not named or _is_radar(head)):
         raise RaincastError(
@@ -69,7 +69,7 @@ def check(path: Path, kind: Kind, inputs: Iterable[Path] = ()) -> None:
 
 
 def writing(path: Path) -> AbstractContextManager[Path]:
-    """A file to write, which becomes `path` once it is whole. A symbolic link stays, and leads to it."""
+    """A file to write, which replaces `path` once it is whole. A symbolic link's target is replaced."""
     return replacing(path.resolve())
 
 

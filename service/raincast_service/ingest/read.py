@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 
+from raincast.georef import GridError
 from raincast.scans import Field
 from raincast.units import Quantity
-from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile
+from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Grid
 from raincast_service.ingest.formats import rasters
 from raincast_service.ingest.limits import check_forecastable
-from raincast_service.ingest.packing import settle_period
-from raincast_service.ingest.raster import Raster, decode, plan_cut
+from raincast_service.ingest.raster import Raster, decode, plan_subgrid
 from raincast_service.ingest.settings import ReadSettings
+from raincast_service.ingest.settle import settle_period, settle_quantity
 from raincast_service.process_pool import stall_guard
 
 
@@ -57,19 +58,19 @@ def read_scans(
 
 
 def _scan(raster: Raster, settings: ReadSettings, time: datetime | None, any_size: bool) -> Scan:
-    cut = plan_cut(raster.placement.grid, settings.crop, settings.coarsen or 1)
+    subgrid = plan_subgrid(raster.placement.grid, settings.crop, settings.coarsen or 1)
     if not any_size:
-        check_forecastable(*cut.grid.shape)
+        check_forecastable(*subgrid.grid.shape)
     if not (stamp := time if settings.overrules("time") else raster.time or time):
         raise SettingNeeded("the file does not say just when it was observed; give `time`, with its zone")
-    if quantity := raster.archived_from:  # it is dBZ, with the other settings already applied
+    quantity = settle_quantity(raster.encoding, raster.period_seconds, settings)
+    if raster.archived:
         period = (raster.period_seconds or settings.period_seconds) if quantity == "accumulation" else None
-        dbz = decode(raster, cut, None, settings.model_copy(update={"missing_means_dry": False}))
+        settings = settings.model_copy(update={"missing_means_dry": False})
     else:
-        quantity = raster.encoding.unit.quantity
-        period = settle_period(raster.encoding.unit, raster.period_seconds, settings)
-        dbz = decode(raster, cut, period, settings)
-    return Scan(stamp.astimezone(UTC), dbz, cut.grid, quantity, raster.variable, period)
+        period = settle_period(quantity, raster.period_seconds, settings)
+    dbz = decode(raster, subgrid, period, settings)
+    return Scan(stamp.astimezone(UTC), dbz, subgrid.grid, quantity, raster.variable, period)
 
 
 @contextmanager
@@ -79,6 +80,8 @@ def _guarded() -> Iterator[None]:
             yield
     except RaincastError, ImportError:
         raise
+    except GridError as error:
+        raise UnsupportedFormat(str(error)) from None
     except MemoryError as error:
         raise TooLarge("decoding the file needs more memory than is allowed") from error
     except Exception as error:  # on damaged bytes the libraries raise nearly every built-in error

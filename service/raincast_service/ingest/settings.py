@@ -12,23 +12,24 @@ from pydantic import (
     model_validator,
 )
 
+from raincast.georef import GridError
+from raincast.georef.projection import parse_crs
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.units import ACCEPTED, Quantity, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM
-from raincast_service.geo.projection import parse_crs
 
 Colour = Annotated[str, StringConstraints(pattern=r"^#[0-9a-fA-F]{6}$")]
 ScaleName = Literal["half-dbz", "fmi", "meteoswiss", "hko-7", "nowcastnet"]
 Code = float | Literal["nan"]  # JSON has no NaN
 Codes = Code | Annotated[tuple[Code, ...], Field(min_length=1, max_length=16)]
-Statement = Literal["units", "scale", "period", "grid", "time"]
-Box = tuple[float, float, float, float]
+Statement = Literal["units", "scale", "period", "grid", "time", "product"]
+Edges = tuple[float, float, float, float]  # west, south, east, north
 
 IMAGE_ONLY = ("png.legend", "png.palette", "png.transparent")
 
 
-class Packing(BaseModel):
+class ScaleSettings(BaseModel):
     """How stored numbers become values: value = stored * gain + offset."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -54,8 +55,8 @@ class Packing(BaseModel):
         return () if codes is None else tuple(map(float, codes if isinstance(codes, tuple) else [codes]))
 
 
-class PngSettings(Packing):
-    """How to read an image's colours. The packing may be given here too, and means the same."""
+class PngSettings(ScaleSettings):
+    """How to read an image's colours. The scale and codes may be given here too, and mean the same."""
 
     legend: dict[Colour, float | None] | None = Field(
         default=None, min_length=1, max_length=256, description="`#rrggbb` to value; null is not observed."
@@ -77,10 +78,10 @@ def _split(names: object) -> object:
     return names.split(",") if isinstance(names, str) else names
 
 
-class ReadSettings(Packing):
+class ReadSettings(ScaleSettings):
     """A setting fills a gap in a file. One that a file contradicts, or has no use for, refuses the file.
 
-    That is judged when a file is read, and not here, so that settings which are already stored always load.
+    That is checked when a file is read, and not here, so that settings which are already stored always load.
     """
 
     pixel_km: float | None = Field(default=None, ge=MIN_PIXEL_KM, le=MAX_PIXEL_KM)
@@ -110,7 +111,7 @@ class ReadSettings(Packing):
         coerce_numbers_to_str=True,
         description="EPSG code, PROJ string or WKT.",
     )
-    bounds: Box | None = Field(
+    bounds: Edges | None = Field(
         default=None, description="Outer edges in the units of `crs`: west, south, east, north."
     )
     first_row: Literal["north", "south"] | None = Field(
@@ -118,9 +119,9 @@ class ReadSettings(Packing):
     )
     png: PngSettings | None = None
     overrule: Annotated[
-        Annotated[tuple[Statement, ...], Field(max_length=5)] | None, BeforeValidator(_split)
+        Annotated[tuple[Statement, ...], Field(max_length=6)] | None, BeforeValidator(_split)
     ] = Field(default=None, description="What the files state wrongly, so that the settings are believed.")
-    crop: Box | None = Field(default=None, description="Keep only west, south, east, north, in degrees.")
+    crop: Edges | None = Field(default=None, description="Keep only west, south, east, north, in degrees.")
     coarsen: int | None = Field(
         default=None, ge=1, le=100, description="Average the rain over blocks of this many pixels a side."
     )
@@ -131,13 +132,13 @@ class ReadSettings(Packing):
         try:
             if crs is not None:
                 parse_crs(crs)
-        except UnsupportedFormat as error:
+        except GridError as error:
             raise ValueError(str(error)) from None
         return crs
 
     @field_validator("crop")
     @classmethod
-    def _in_degrees(cls, crop: Box | None) -> Box | None:
+    def _in_degrees(cls, crop: Edges | None) -> Edges | None:
         if crop:
             west, south, east, north = crop
             # West may be the greater, for a box across 180 degrees, but then it is not most of the globe.
@@ -161,11 +162,11 @@ class ReadSettings(Packing):
                 raise ValueError("bounds are west, south, east, north, with west < east and south < north")
         if self.coverage_km and not self.missing_means_dry:
             raise ValueError("coverage_km only limits missing_means_dry, which is not set")
-        for name in Packing.model_fields:
+        for name in ScaleSettings.model_fields:
             if self._is_set(name) and self._is_set(f"png.{name}"):
                 raise ValueError(f"{name} and png.{name} are one setting; give only one of them")
-        packing = self.packing()
-        if set(map(str, packing.codes("nodata"))) & set(map(str, packing.codes("undetect"))):
+        scaling = self.scaling()
+        if set(map(str, scaling.codes("nodata"))) & set(map(str, scaling.codes("undetect"))):
             raise ValueError("nodata and undetect must differ; for one code, set missing_means_dry")
         needs = {
             "units": ("units", "quantity", "scale"),
@@ -178,10 +179,12 @@ class ReadSettings(Packing):
                 raise ValueError(f"to overrule the {statement}, set {' or '.join(names)}")
         return self
 
-    def packing(self) -> Packing:
-        """The packing, whether it was given under `png` or not."""
-        given = {name: getattr(self if self._is_set(name) else self.png, name, None) for name in _PACKING}
-        return Packing.model_construct(**given)
+    def scaling(self) -> ScaleSettings:
+        """The scale and the codes, whether they were given under `png` or not."""
+        given = {
+            name: getattr(self if self._is_set(name) else self.png, name, None) for name in _SCALE_SETTINGS
+        }
+        return ScaleSettings.model_construct(**given)
 
     def relation(self) -> ZR:
         """The relation by which `coarsen` turns reflectivity into rain."""
@@ -200,6 +203,18 @@ class ReadSettings(Packing):
         if named := self.named(*names):
             raise SettingNeeded(f"{named} cannot take effect, because {reason}; unset it")
 
+    def require(self, name: str, reason: str) -> None:
+        """Refuse the file unless this setting is set."""
+        if not self._is_set(name):
+            raise SettingNeeded(f"{reason}; set `{name}`")
+
+    def refuse_product(self, marked_as: str) -> None:
+        """Refuse a field that is marked as something else than an observation, unless the mark is wrong."""
+        if not self.overrules("product"):
+            raise UnsupportedFormat(
+                f"{marked_as}; send observations, or set `overrule` to `product` if the mark is wrong"
+            )
+
     def contradict(self, statement: Statement, stated: str, *names: str) -> None:
         """These settings disagree with the file. Refuse it, unless the sender has said who is right."""
         if not self.overrules(statement):
@@ -215,4 +230,4 @@ class ReadSettings(Packing):
         return getattr(holder, name.removeprefix("png."), None) is not None
 
 
-_PACKING = tuple(Packing.model_fields)
+_SCALE_SETTINGS = tuple(ScaleSettings.model_fields)

@@ -10,17 +10,17 @@ from typing import Any
 import h5py
 import numpy as np
 
+from raincast.georef.projection import from_lon_lat, metres_per_unit
 from raincast.units import parse_unit
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM, Grid
-from raincast_service.geo.projection import from_lon_lat, metres_per_unit
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.formats import polar
-from raincast_service.ingest.groups import attribute, check_image, numbered, raster_of
-from raincast_service.ingest.packing import Stated, settle_encoding, settle_unit
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers.groups import attribute, check_image, numbered, raster_of
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import Stated, settle_encoding, settle_unit
 
 # The units of each quantity, in order of preference: corrected before uncorrected, an instant before a sum.
 QUANTITIES = {
@@ -56,7 +56,7 @@ class _Layer:
         return self.file[self.path]["data"]
 
     def quantity(self) -> str:
-        """DMI has it on the data group itself, and as the product."""
+        """It belongs in `what`, but Denmark's DMI puts it on the data group, or in `product`."""
         stated = self.get("what", "quantity") or attribute(self.file[self.path], "quantity")
         return str(stated or self.get("what", "product"))
 
@@ -65,7 +65,7 @@ class _Layer:
         return tuple(int(declared or actual) for declared, actual in sizes)
 
     def code(self, name: str) -> tuple[float, ...]:
-        """A float32 attribute may stand for its own value or, in float64 data, for the decimal one."""
+        """A float32 code gives two numbers: its exact value, and the decimal that float64 data may hold."""
         code = self.get("what", name)
         return () if code is None else tuple({float(code), as_written(code)})
 
@@ -160,7 +160,7 @@ def _refuse_forecast(layer: _Layer) -> None:
         )
 
 
-def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Placement:
+def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> FileGrid:
     crs = told_crs or layer.get("where", "projdef")
     scales = np.array([layer.get("where", "xscale"), layer.get("where", "yscale")], np.float64)
     for corners in (("LL", "UR"), ("UL", "LR")):
@@ -177,20 +177,20 @@ def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> Place
         km = size if in_km else size / 1000
         if told_crs or not MIN_PIXEL_KM <= km <= MAX_PIXEL_KM:
             raise SettingNeeded("/where has no projdef and corners")
-        return Placement(Grid.plain(shape, km))
+        return FileGrid(Grid.plain(shape, km))
 
     points = np.array(from_lon_lat(str(crs)).transform(lons, lats))
     centre, extent = points.mean(axis=1), np.ptp(points, axis=1)
     if (metres := metres_per_unit(str(crs))) and (scales > 0).all():
         stated = scales / metres * shape[::-1]
-        # Some producers give the centres of the corner pixels. About the middle, both readings agree.
+        # Some producers give the centres of the corner pixels, and some their edges. The middle is the same.
         if (np.abs(extent - stated) <= 2 * scales / metres).all():
             extent = stated
-        # Otherwise the corners are believed if they give pixels of the scale's proportions, as when that is
-        # in km or is measured on the ground, or square ones, as when one of the scales is wrong.
+        # Otherwise the corners are believed in two cases. Their pixels may have the scale's proportions,
+        # if the scale is in km or on the ground. Or they may be square, if one of the two scales is wrong.
         elif not any(
             np.ptp(ratio) < 0.05 * ratio.mean() for ratio in (extent / stated, extent / shape[::-1])
         ):
             raise SettingNeeded(f"the corners in /where do not fit {shape[0]}x{shape[1]} pixels of its scale")
     (west, south), (east, north) = centre - extent / 2, centre + extent / 2
-    return Placement(from_bounds(shape, (west, south, east, north), str(crs)))
+    return FileGrid(from_bounds(shape, (west, south, east, north), str(crs)))

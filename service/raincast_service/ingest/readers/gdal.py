@@ -13,13 +13,13 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.geo.grid import Grid
-from raincast_service.ingest.placement import Placement, from_bounds, settle_place
+from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.settings import ReadSettings
 
 
 @contextmanager
 def opened(data: bytes, driver: str) -> Iterator[DatasetReader]:
-    """With one driver: other GDAL formats can name any path or URL."""
+    """Only the given driver may open the file, since some of GDAL's formats can refer to any path or URL."""
     with MemoryFile(data) as memory:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _options():
             file = memory.open(driver=driver)
@@ -33,24 +33,24 @@ def window(file: DatasetReader, band: int, rows: slice, cols: slice, **how: Any)
 
 
 def _options() -> rasterio.Env:
-    """No side files, and no cache, since each block is read once."""
+    """GDAL must not look for files beside this one. Its cache is small, since each block is read once."""
     return rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED=False, GDAL_CACHEMAX=64)
 
 
 def place(
     file: DatasetReader, settings: ReadSettings, correct: Callable[[Grid], Grid] = lambda grid: grid
-) -> Placement:
+) -> FileGrid:
     transform = file.transform
     flips = (False, False) if transform.is_identity else (transform.e > 0, transform.a < 0)
 
-    def own(crs: str | None) -> Placement:
+    def own(crs: str | None) -> FileGrid:
         if transform.is_identity or not (crs := crs or (file.crs and file.crs.to_wkt())):
             raise SettingNeeded("the file is not georeferenced")
         if transform.b or transform.d:
             raise UnsupportedFormat("the grid is rotated; warp it so that its rows run west to east")
         west, east = sorted((transform.c, transform.c + transform.a * file.width))
         south, north = sorted((transform.f, transform.f + transform.e * file.height))
-        return Placement(correct(from_bounds(file.shape, (west, south, east, north), crs)), *flips)
+        return FileGrid(correct(from_bounds(file.shape, (west, south, east, north), crs)), *flips)
 
     return settle_place(file.shape, own, settings, flips)
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import netCDF4
 import numpy as np
 
+from raincast import cf
 from raincast.units import SECONDS
 from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Floats
 from raincast_service.ingest.limits import MAX_SCANS, at_most
-from raincast_service.ingest.netcdf.variables import Variable
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
 
 _SECONDS = SECONDS | {"milliseconds": 1e-3, "ms": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _CALENDARS = ("standard", "gregorian", "proleptic_gregorian", "utc")  # leap seconds are not counted
@@ -29,13 +30,13 @@ _UNITS = re.compile(
 _START, _END = re.compile("start|begin", re.IGNORECASE), re.compile("(?<![a-z])end|stop", re.IGNORECASE)
 
 
-class Step(NamedTuple):
+class ScanTime(NamedTuple):
     time: datetime | None
     period_seconds: float | None
     position: int  # along the time dimension
 
 
-def _clocks(field: Variable) -> list[Variable]:
+def _clocks(field: NetcdfVariable) -> list[NetcdfVariable]:
     """The variables that could hold a time of this field."""
     bounds = {variable.text("bounds") for variable in field.scope.values()}
     return [
@@ -48,12 +49,19 @@ def _clocks(field: Variable) -> list[Variable]:
     ]
 
 
-def _is_reference(variable: Variable) -> bool:
+def _is_reference(variable: NetcdfVariable) -> bool:
     return "forecast_reference_time" in (variable.name, variable.text("standard_name"))
 
 
-def time_variable(field: Variable, accumulation: bool) -> Variable | None:
-    def rank(variable: Variable) -> tuple[bool, ...]:
+def period_variable(field: NetcdfVariable) -> NetcdfVariable | None:
+    """The coordinate in which raincast writes how long each total took to fall."""
+    period = field.scope.get(cf.PERIOD)
+    named = cf.PERIOD in field.text("coordinates").split()
+    return period if named and period and period.numeric and period.text("units") in _SECONDS else None
+
+
+def time_variable(field: NetcdfVariable, accumulation: bool) -> NetcdfVariable | None:
+    def rank(variable: NetcdfVariable) -> tuple[bool, ...]:
         return (
             math.prod(variable.shape) != 1,
             not _is_reference(variable),
@@ -68,22 +76,22 @@ def time_variable(field: Variable, accumulation: bool) -> Variable | None:
 
 
 def steps(
-    field: Variable, time: Variable | None, accumulation: bool, file_attrs: dict[str, Any]
-) -> list[Step]:
+    field: NetcdfVariable, time: NetcdfVariable | None, accumulation: bool, file_attrs: dict[str, Any]
+) -> list[ScanTime]:
     """Oldest first. An accumulation is stamped with the end of its period."""
     if time is None:
         nominal = file_attrs.get("nominal_product_time")
         stamp = datetime.fromisoformat(str(nominal).strip()) if nominal else None
-        return [Step(stamp and stamp.replace(tzinfo=stamp.tzinfo or UTC), None, 0)]
+        return [ScanTime(stamp and stamp.replace(tzinfo=stamp.tzinfo or UTC), None, 0)]
     try:
         return _steps(field, time, accumulation)
     except SettingNeeded:
         if math.prod(time.shape) > 1:
             raise
-        return [Step(None, None, 0)]  # too imprecise, but the sender can give one time
+        return [ScanTime(None, None, 0)]  # too imprecise, but the sender can give one time
 
 
-def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
+def _steps(field: NetcdfVariable, time: NetcdfVariable, accumulation: bool) -> list[ScanTime]:
     ends = _decode(time, time)
     starts: list[datetime | None] = [None] * len(ends)
     if accumulation:
@@ -96,6 +104,12 @@ def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
                 for a, b in zip(edges[::2], edges[1::2], strict=True)
             ]
             starts, ends = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        elif (period := period_variable(field)) and period.dims in ((), time.dims):
+            seconds = np.broadcast_to(period.values().ravel() * _SECONDS[period.text("units")], len(ends))
+            starts = [
+                end - timedelta(seconds=length) if end and length > 0 else None
+                for end, length in zip(ends, seconds.tolist(), strict=True)
+            ]
         elif start := next(
             (v for v in _clocks(field) if _START.search(v.name) and v.shape == time.shape), None
         ):
@@ -106,7 +120,7 @@ def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
             raise UnsupportedFormat(f"{field.name!r} is a running total; send the amount of each step")
     # Records that were never written have no time. Of two with one time, the later is the correction.
     found = {
-        end: Step(end, (end - begin).total_seconds() if begin and begin < end else None, position)
+        end: ScanTime(end, (end - begin).total_seconds() if begin and begin < end else None, position)
         for position, (begin, end) in enumerate(zip(starts, ends, strict=True))
         if end
     }
@@ -115,7 +129,7 @@ def _steps(field: Variable, time: Variable, accumulation: bool) -> list[Step]:
     return [found[end] for end in sorted(found)]
 
 
-def refuse_forecast(field: Variable, last: datetime | None, file_attrs: dict[str, Any]) -> None:
+def refuse_forecast(field: NetcdfVariable, last: datetime | None, file_attrs: dict[str, Any]) -> None:
     """Observations carry a reference time too, so that alone does not mark a forecast."""
     ahead = any(
         "forecast_period" in (v.name, v.text("standard_name")) and v.numeric and (v.values() > 0).any()
@@ -129,7 +143,9 @@ def refuse_forecast(field: Variable, last: datetime | None, file_attrs: dict[str
         raise UnsupportedFormat("the file is a forecast, valid after its reference time; send observations")
 
 
-def _decode(variable: Variable, described_by: Variable, per_scan: int = 1) -> list[datetime | None]:
+def _decode(
+    variable: NetcdfVariable, described_by: NetcdfVariable, per_scan: int = 1
+) -> list[datetime | None]:
     at_most(MAX_SCANS, math.prod(variable.shape) // per_scan, "scans")
     values = variable.values().ravel()
     seconds, unit_seconds = _unix_seconds(values, described_by)
@@ -147,11 +163,11 @@ def _decode(variable: Variable, described_by: Variable, per_scan: int = 1) -> li
 
 
 def _as_meant(seconds: Floats, error: float, name: str, distinct: bool) -> Floats:
-    """The regular times that float32 rounded by up to `error` seconds: by 64 s, for Unix time."""
+    """The regular times that were meant, before float32 moved them by up to `error` s: 64 for Unix time."""
     if error <= _CLOSE_SECONDS or not distinct or len(set(seconds)) == len(seconds):
         steps = [step for step in _USUAL_STEPS if step > 3 * error]
         steps = steps if len(seconds) > 1 else [step for step in steps if step != 360]  # 12:06 could be 12:05
-        # On the clock, as in 12:00, 12:05. Or else from another start, if there are enough times to tell.
+        # First try round times, such as 12:00 and 12:05. Four or more times can also show another start.
         for step in steps:
             if np.abs((meant := np.round(seconds / step) * step) - seconds).max() <= error:
                 return meant
@@ -167,7 +183,7 @@ def _as_meant(seconds: Floats, error: float, name: str, distinct: bool) -> Float
     )
 
 
-def _unix_seconds(values: Floats, variable: Variable) -> tuple[Floats, float]:
+def _unix_seconds(values: Floats, variable: NetcdfVariable) -> tuple[Floats, float]:
     """The times that the variable's units give some values, and the seconds in one of those units."""
     # Some writers leave stray bytes after the end of the text.
     units = re.split(r"[^ -~]", variable.text("units"))[0]

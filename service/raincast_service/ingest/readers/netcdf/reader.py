@@ -9,17 +9,18 @@ import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 
+from raincast import cf
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
-from raincast_service.ingest.archived import PERIOD_MARK, sent_as
+from raincast_service.ingest.archived import PERIOD_MARK, is_archived
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
-from raincast_service.ingest.netcdf.field import choose, stated, stored_type
-from raincast_service.ingest.netcdf.space import horizontal_dims, place
-from raincast_service.ingest.netcdf.times import Step, refuse_forecast, steps, time_variable
-from raincast_service.ingest.netcdf.variables import Variable, walk
-from raincast_service.ingest.packing import settle_encoding
 from raincast_service.ingest.raster import Raster
+from raincast_service.ingest.readers.netcdf.field import choose, stated, stored_type
+from raincast_service.ingest.readers.netcdf.space import horizontal_dims, place
+from raincast_service.ingest.readers.netcdf.times import ScanTime, refuse_forecast, steps, time_variable
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable, walk
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
+from raincast_service.ingest.settle import settle_encoding
 
 _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "levels")
 
@@ -27,8 +28,7 @@ _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     with _open(data) as file:
         attrs = file.__dict__
-        quantity = sent_as(attrs)
-        if quantity:  # the settings were applied before it was archived
+        if archived := is_archived(attrs):  # the settings were applied before it was archived
             settings = ReadSettings()
         settings.refuse("the file is NetCDF", *IMAGE_ONLY)
         variables = list(walk(file))
@@ -38,8 +38,10 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
             if variable.name in ("fixed_angle", "sweep_fixed_angle") and "range" in variable.scope:
                 raise polar("the file is CfRadial")
         field = choose(variables, settings, str(attrs.get("observed_variable")))
-        encoding = settle_encoding(stated(field), settings)
-        accumulation = encoding.unit.quantity == "accumulation"
+        if statistic := cf.other_statistic(field.attrs):
+            settings.refuse_product(f"{field.name!r} is marked as a {statistic} over time (`cell_methods`)")
+        encoding = settle_encoding(stated(field, attrs), settings)
+        accumulation = "accumulation" in (encoding.unit.quantity, encoding.sent_as)
         time = time_variable(field, accumulation)
         time_dims = time.dims if time else ()
         y, x = horizontal_dims(field, time_dims)
@@ -54,7 +56,7 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
         chunk_rows = _cache_chunks(field, [y, x, *(extra if len(levels) > 1 else ())])
         field.source.set_auto_maskandscale(False)
 
-        def stored(step: Step, rows: slice, cols: slice) -> Iterator[NDArray[Any]]:
+        def stored(step: ScanTime, rows: slice, cols: slice) -> Iterator[NDArray[Any]]:
             for level in levels:
                 at = (
                     {y: rows, x: cols} | dict.fromkeys(time_dims, step.position) | dict.fromkeys(extra, level)
@@ -64,7 +66,11 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
                 yield part.T if field.dims.index(x) < field.dims.index(y) else part
 
         for step in scans:
-            period = float(attrs[PERIOD_MARK]) if quantity and PERIOD_MARK in attrs else step.period_seconds
+            period = (
+                float(attrs[PERIOD_MARK])
+                if PERIOD_MARK in attrs and encoding.sent_as
+                else step.period_seconds
+            )
             yield Raster(
                 partial(stored, step),
                 encoding,
@@ -73,12 +79,12 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
                 field.name,
                 period,
                 chunk_rows,
-                quantity,
+                archived,
             )
 
 
 def _open(data: bytes) -> netCDF4.Dataset:
-    """From memory, a cut-off NetCDF 3 file is an error. From disk, its missing part would read as zeros."""
+    """It is opened from memory, because from disk the missing part of a cut-off file would read as zeros."""
     try:
         return netCDF4.Dataset("scan", memory=data)
     except PermissionError:
@@ -97,7 +103,7 @@ def _last_values(data: bytes) -> list[bytes]:
         return [np.asarray(v[(-1,) * v.ndim]).tobytes() for v in file.variables.values() if v.size]
 
 
-def _levels(field: Variable, extra: list[str], settings: ReadSettings) -> Sequence[int]:
+def _levels(field: NetcdfVariable, extra: list[str], settings: ReadSettings) -> Sequence[int]:
     """The positions on the height axis of which to take the maximum."""
     if not extra and settings.level in (None, "max"):
         return [0]
@@ -123,18 +129,18 @@ def _levels(field: Variable, extra: list[str], settings: ReadSettings) -> Sequen
     )
 
 
-def _coordinate(field: Variable, dim: str) -> Variable | None:
+def _coordinate(field: NetcdfVariable, dim: str) -> NetcdfVariable | None:
     return next((v for v in field.scope.values() if v.name == dim and v.dims == (dim,)), None)
 
 
-def _is_height(field: Variable, dim: str) -> bool:
+def _is_height(field: NetcdfVariable, dim: str) -> bool:
     axis = _coordinate(field, dim)
     return dim.lower() in _HEIGHT_NAMES or bool(
         axis and (axis.text("axis") == "Z" or axis.text("positive") or axis.text("units") in ("m", "km"))
     )
 
 
-def _cache_chunks(field: Variable, whole: list[str]) -> int:
+def _cache_chunks(field: NetcdfVariable, whole: list[str]) -> int:
     """Keep the chunks that one scan touches, or chunks that span many times are inflated again for each.
 
     `whole` are the dimensions that a scan spans, y and x first. Returns the rows in a chunk.

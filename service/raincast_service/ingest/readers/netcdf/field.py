@@ -7,13 +7,15 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from raincast import cf
 from raincast.units import Unit, parse_unit
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
+from raincast_service.ingest.archived import sent_as
 from raincast_service.ingest.encoding import as_written
-from raincast_service.ingest.netcdf.space import role
-from raincast_service.ingest.netcdf.variables import Variable
-from raincast_service.ingest.packing import Stated
+from raincast_service.ingest.readers.netcdf.times import period_variable
+from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
 from raincast_service.ingest.settings import ReadSettings
+from raincast_service.ingest.settle import Stated
 
 _STANDARD_NAME = re.compile(
     r"\w*(equivalent_reflectivity_factor|(precipitation|rainfall)_(rate|flux|amount))"
@@ -25,10 +27,10 @@ _SOUNDS_SCALED = re.compile(r"scal(e|ing)|slope|gain|offset|intercept|calib|form
 _LOWEST_DBZ = -64.0  # the bottom of the usual scales; fill values such as -99 are below it
 
 
-def choose(variables: list[Variable], settings: ReadSettings, declared: str | None) -> Variable:
+def choose(variables: list[NetcdfVariable], settings: ReadSettings, declared: str | None) -> NetcdfVariable:
     """`declared` is the variable that the file itself names as the observed one."""
     bounds = {variable.text("bounds") for variable in variables}
-    maps = [v for v in variables if v.numeric and len(v.dims) >= 2 and v.name not in bounds and not role(v)]
+    maps = [v for v in variables if v.numeric and len(v.dims) >= 2 and v.name not in bounds and not v.role]
     listing = ", ".join(f"{v.name} ({v.text('units') or 'no units'})" for v in maps[:20]) or "no 2-D field"
     if settings.variable:
         found = [v for v in maps if settings.variable in (v.name, _path(v))]
@@ -55,19 +57,19 @@ def choose(variables: list[Variable], settings: ReadSettings, declared: str | No
     return found[0]
 
 
-def _path(variable: Variable) -> str:
+def _path(variable: NetcdfVariable) -> str:
     return f"{variable.source.group().path}/{variable.name}".lstrip("/")
 
 
-def _units(variable: Variable) -> str:
+def _units(variable: NetcdfVariable) -> str:
     return variable.text("units") or variable.text("unit") or variable.text("Units")
 
 
-def _unit(variable: Variable) -> Unit | None:
+def _unit(variable: NetcdfVariable) -> Unit | None:
     return parse_unit(_units(variable))
 
 
-def _evidence(variable: Variable) -> int:
+def _evidence(variable: NetcdfVariable) -> int:
     """How surely this is precipitation. Wind is in m/s and height in m, so units alone rarely settle it."""
     if _STANDARD_NAME.fullmatch(standard_name := variable.text("standard_name")):
         return 3
@@ -82,13 +84,13 @@ def _evidence(variable: Variable) -> int:
     return int(sounds_wet)
 
 
-def stored_type(field: Variable) -> np.dtype[Any]:
+def stored_type(field: NetcdfVariable) -> np.dtype[Any]:
     dtype = np.dtype(field.source.dtype).newbyteorder("=")
     unsigned = dtype.kind == "i" and field.text("_Unsigned").lower() == "true"
     return np.dtype(f"u{dtype.itemsize}") if unsigned else dtype
 
 
-def stated(field: Variable) -> Stated:
+def stated(field: NetcdfVariable, file_attrs: dict[str, Any]) -> Stated:
     dtype, scale = stored_type(field), None
     if field.attrs.keys() & {"scale_factor", "add_offset"}:
         scale = field.number("scale_factor", 1), field.number("add_offset", 0)
@@ -119,9 +121,21 @@ def stated(field: Variable) -> Stated:
             else:
                 valid[end] = code
     low, high = valid
-    # Unpacking leaves the range of the codes, such as 0 to 255, which must hide neither dry pixels nor rain.
+    # A tool that unpacks a field often keeps the valid range of its codes, such as 0 to 255. Applied to the
+    # values, that range would hide dry pixels or heavy rain, so it is widened.
     of_codes = in_integers or (_unit(field) == Unit("reflectivity") and 127 <= high < math.inf)
     if dtype.kind == "f" and (gain, offset) == (1, 0) and of_codes:
         low, high = _LOWEST_DBZ if low >= 0 else low, high if high >= 50 else math.inf
     plain = not any(map(_SOUNDS_SCALED.search, field.attrs))
-    return Stated(repr(field.name), dtype, _units(field), scale, unobserved, dry, (low, high), plain)
+    return Stated(
+        repr(field.name),
+        dtype,
+        _units(field),
+        scale,
+        unobserved,
+        dry,
+        (low, high),
+        unscaled_means_values=plain,
+        is_mean="mean" in cf.time_methods(field.attrs) or period_variable(field) is not None,
+        sent_as=sent_as(file_attrs | field.attrs),
+    )
