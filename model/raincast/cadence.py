@@ -11,6 +11,7 @@ DAY = 86_400
 MIN_STEP, MAX_STEP = 30, 3600
 SAME_SCAN = 15  # stamps this close are one scan, sent again
 OUTAGE = 4  # this many slots missing in a row cut off what came before
+USUAL_STEPS = (120, 150, 300, 360)  # and their multiples
 STEADY_SCANS = 4  # on one beat, before a scan off that beat is refused
 
 
@@ -84,12 +85,15 @@ def _best_step(times: tuple[int, ...]) -> int | None:
 def off_beat(times: Sequence[int], time: int) -> int | None:
     """For a scan that looks like a second sender's, the seconds from the nearest of a steady feed's `times`.
 
-    A feed that doubles its rate is not taken for one, and nor is one that fills in what it had left out.
+    A feed that doubles its rate is not taken for one, and nor is one that fills in what it had left out, or a
+    new one whose first scans came at regular gaps.
     """
     step = learn_step(tuple(times))
     if step is None or any(same_scan(time, other) for other in times):
         return None
     offset = time - min(times, key=lambda other: abs(other - time))
+    if len(times) < HISTORY and _could_be_gaps(step, abs(offset)):
+        return None
 
     def in_phase(anchor: int) -> int:
         return sum(abs((other - anchor + step / 2) % step - step / 2) <= step / 10 for other in times)
@@ -97,6 +101,14 @@ def off_beat(times: Sequence[int], time: int) -> int | None:
     ours, theirs = in_phase(time - offset), in_phase(time)
     steady = ours >= STEADY_SCANS + (time < times[-1]) and ours + theirs == len(times)
     return offset if steady and ours > theirs and step / 10 < abs(offset) <= 0.45 * step else None
+
+
+def _could_be_gaps(step: int, offset: int) -> bool:
+    """Whether both are whole numbers of some shorter step that radars use."""
+    return any(
+        all(abs(seconds - round(seconds / unit) * unit) <= SAME_SCAN < seconds for seconds in (step, offset))
+        for unit in USUAL_STEPS
+    )
 
 
 def runs(times: Sequence[int]) -> Iterator[list[int]]:

@@ -52,6 +52,9 @@ def test_slots_keep_gaps_and_stop_at_an_outage():
         ([0, 300, 600, 900], 904, None),  # a correction
         ([0, 300, 600, 900], 1050, None),  # twice the rate
         ([0, 300, 600, 900], 1260, None),  # a late clock
+        ([0, 1500, 3000, 4500], 4800, None),  # a new feed that lost four scans, three times
+        ([0, 600, 1200, 1800], 1923, None),
+        (range(0, 15000, 1500), 13800, 300),  # a full buffer shows the feed's real step
         ([0, 300, 600], 660, None),  # too early to tell
     ],
 )

@@ -64,7 +64,7 @@ def test_rain_that_dies_away_or_leaves_the_grid_is_believed():
         (lambda scan: scan + 15, "N"),
     ],
 )
-def test_a_fault_may_last_three_scans(seed, spoil, fault):
+def test_a_short_fault_costs_only_its_own_scans(seed, spoil, fault):
     scans = storm(seed)
     scans[4:7] = [spoil(scan) for scan in scans[4:7]]
     assert faults(scans[:5]) == "...." + fault
@@ -82,13 +82,98 @@ def test_only_the_spoilt_part_of_a_scan_is_lost(seed, fill):
     assert np.isnan(newest[:, 128:][clean[-1, :, 128:] > 20]).mean() < 0.05
 
 
-def test_a_change_that_lasts_is_believed_and_what_came_before_is_dropped():
-    scans = storm(0)
-    scans[6:] = -32
-    assert faults(scans) == "." * 10
-    screened = quality.screen(scans, 5, 1)
-    assert np.isnan(screened[:6]).all()
-    assert (screened[6:] == -32).all()
+@pytest.fixture(scope="module")
+def night():
+    """Four hours."""
+    return storm(0, 48)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fault"),
+    [
+        (lambda scans, n: scans[n] * 0 - 32, "V"),
+        (lambda scans, n: np.roll(specks((SIDE, SIDE)), n), "V"),
+        (lambda scans, n: scans[3], "F"),
+        (lambda scans, n: np.roll(NOISE, 7 * n), "N"),
+        (lambda scans, n: scans[n] * 0 + 50, "N"),
+        (lambda scans, n: scans[n] + 15, "N"),
+    ],
+)
+def test_a_fault_is_never_believed_and_ends_with_the_first_good_scan(night, spoil, fault):
+    scans = night.copy()
+    scans[4:44] = [spoil(night, n) for n in range(4, 44)]
+    assert faults(scans) == "...." + 40 * fault + "...."
+
+
+@pytest.mark.parametrize("first", [96, 99])
+@pytest.mark.parametrize("kind", ["vanished", "frozen", "blind"])
+def test_a_part_that_fails_for_hours_is_unobserved_until_it_works(night, kind, first):
+    scans, broken = night.copy(), np.s_[0 if kind == "blind" else 4 : 40, :, first:]
+    scans[broken] = night[3, :, first:] if kind == "frozen" else -32
+    verdicts = quality.judge_scans(scans, 5, 1)
+    hidden = quality.to_pixels(verdicts[39].rejected, 4, (SIDE, SIDE))
+    assert verdicts[39].fault == kind
+    assert hidden[:, 100:].mean() > 0.95
+    assert hidden[:, :92][night[39, :, :92] > 20].mean() < 0.01
+    assert verdicts[-1].rejected is None
+
+
+def test_a_distant_shower_does_not_end_the_doubt_where_rain_vanished():
+    rows, cols = np.indices((SIDE, SIDE))
+    scans = np.float32([50 - 1.5 * np.hypot(rows - 40, cols - 40 - step) for step in range(24)])
+    scans[4:20] = -32
+    scans[20:] = [35 - 3 * np.hypot(rows - 160, cols - 130 - step) for step in range(4)]
+    newest = quality.screen(scans, 5, 1)[-1]
+    assert np.isnan(newest[40, 43])
+    assert newest[160, 133] == 35
+
+
+def test_noise_does_not_end_an_outage(night):
+    scans = night[:30].copy()
+    scans[4:] = -32
+    scans[24:] = [np.roll(NOISE, 7 * n) for n in range(6)]
+    assert faults(scans)[24:] == "VVVVVV"
+
+
+def test_a_cloudburst_from_nothing_is_believed_once_it_has_moved_like_weather():
+    rows, cols = np.indices((SIDE, SIDE))
+    scans = np.float32([60 - np.hypot(rows - 90, cols - 60 - 2 * step) ** 2 / 60 for step in range(8)])
+    scans[:3] = -32
+    assert faults(scans[:5]).lower() == "...nn"
+    assert faults(scans) == "." * 8
+
+
+@pytest.mark.parametrize("speed", [0, 2])
+def test_rain_that_is_sharp_all_round_blinds_nothing(speed):
+    rows, cols = np.indices((SIDE, SIDE))
+    scans = [
+        np.where(
+            (abs(rows - 90) < 12) & (abs(cols - 60 - speed * step) < 40), 40 + np.sin(cols / 2 - step), -32
+        )
+        for step in range(30)
+    ]
+    assert set(faults(np.float32(scans))) == {"."}
+
+
+def test_a_feed_that_freezes_on_light_showers_is_found_too(night):
+    scans = night[:10] - 32
+    scans[4:] = scans[3]
+    assert 0 < (scans[3] > 5).mean() < 0.04
+    assert faults(scans) == "....FFFFFF"
+
+
+@pytest.mark.parametrize("cut", [1, 7, 20])
+def test_a_stored_memory_gives_the_same_verdicts(night, cut):
+    scans = night[:30].copy()
+    scans[5:25, :, 96:] = -32
+    summaries, minutes = [quality.summarise(scan, 1) for scan in scans], range(0, 150, 5)
+    before = quality.Judge(4)
+    for summary, minute in zip(summaries[:cut], minutes, strict=False):
+        before.add(summary, minute)
+    after = quality.judge(
+        summaries[cut:], minutes[cut:], 4, quality.Memory.from_bytes(before.memory.to_bytes())
+    )
+    np.testing.assert_equal(after, quality.judge(summaries, minutes, 4)[cut:])
 
 
 def test_a_radar_that_comes_back_is_believed_at_once_and_shows_no_growth():
@@ -104,7 +189,7 @@ def test_a_radar_that_comes_back_is_believed_at_once_and_shows_no_growth():
     [
         ("0123444", ".....FF"),
         ("01222267", "...FFF.."),
-        ("0122222", "......."),
+        ("0122222", "...FFFF"),
         ("0000000", "......."),
         ("00224466", ".F.F.F.F"),
         ("0000006", ".FFFFF."),

@@ -21,7 +21,7 @@ SAMPLE_MINUTES, MAX_SAMPLE_MINUTES = 10, 60  # from one scan that is learned fro
 STEADY_DB = 10  # from the pixel's usual echo. Much stronger echoes are rain over the clutter
 AROUND_KM, MAX_WET_SHARE = 40, 0.3  # where more of the ground around has an echo, it is raining
 # Rain that hills keep in place fades outwards over many km. Clutter ends sharply.
-FRINGE_KM, FRINGE_MINUTES, MAX_FRINGE_RATIO, STRAY_PIXELS = 16, 120, 0.5, 8
+FRINGE_KM, FRINGE_MINUTES, MAX_FRINGE_RATIO, STRAY_PIXELS = 16, 120, 0.25, 8
 FILL_KM = 2  # a gap is filled from this far around, and is unobserved where that reaches nothing
 
 Pixels = NDArray[np.intp]  # counted row by row
@@ -101,7 +101,7 @@ class ClutterMap:
         if not len(pixels):
             return None
         (height, width), (rows, cols) = dbz.shape, np.divmod(pixels, dbz.shape[1])
-        total, count = np.zeros((2, len(pixels)), np.float32)
+        total, count, everything = np.zeros((3, len(pixels)), np.float32)
         reach = max(round(FILL_KM / self.pixel_km), 2)
         for down, across in _RING * reach // 2:
             around = (rows + down).clip(0, height - 1), (cols + across).clip(0, width - 1)
@@ -110,8 +110,9 @@ class ClutterMap:
             known &= ~np.isnan(dbz[around]) & ~self.clutter[around]
             total += np.where(known, dbz[around].clip(0, 100), 0)
             count += known
+            everything += np.fmax(dbz[around], 0)
         mean, sent = total / np.fmax(count, 1), dbz.take(pixels)
-        stronger = sent > self.usual_dbz.take(pixels) + STEADY_DB
+        stronger = everything / len(_RING) > self.usual_dbz.take(pixels) + STEADY_DB
         filled = np.where(mean < ECHO_DBZ / 2, NO_ECHO, np.minimum(mean, sent))
         wide = count < len(_RING) / 4
         changed = ~(wide & stronger)

@@ -122,12 +122,13 @@ class Memory:
         before, step = doubts.codes > 0, Change(self.last, scan, now - self.time, km)
         dead = doubts.of("vanished") | doubts.of("blind")
         if (raining & dead).any():
-            raining = raining & ~self._noise(scan)
-            doubts.end(dead & self._radar_is_back(scan, step, dead))
+            noise = self._noise(scan)
+            raining = raining & ~noise
+            doubts.end(dead & ~noise & self._radar_is_back(scan, step, dead))
             doubts.disprove("vanished", raining, km)
             doubts.disprove("blind", raining, km)
         doubts.disprove("frozen", changed, km)
-        if (nonsense := doubts.of("nonsense")).any() and changed[nonsense].any():
+        if (nonsense := doubts.of("nonsense")).any():
             self._review_nonsense(scan, now, nonsense, found)
         steps = math.ceil(MAX_SPEED_KM_H * (now - self.time) / 60 / km)
         doubts.widen("vanished", self.rained_at, now, steps, km)
@@ -152,7 +153,8 @@ class Memory:
             (believed.wet > 0.7) & (scan.wet > 0.7)
         )
         unopposed |= self.believed_at[blocks].max() <= self.first_time
-        if self._noise(scan)[blocks].mean() > 0.5:
+        flat = (scan.rain > 0) & (scan.roughness == 0)
+        if np.count_nonzero((flat | self._noise(scan)) & blocks) > np.count_nonzero(scan.rain >= 0) / 2:
             return
         if unopposed and now - since >= SURGE_MINUTES:
             found.revisions.append(Revision(since, blocks, None))

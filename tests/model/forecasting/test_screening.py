@@ -6,7 +6,7 @@ import torch
 
 from raincast import Nowcaster, quality
 from raincast.networks.recurrent.predictor import Predictor, PredictorConfig
-from raincast.scans import NO_ECHO
+from raincast.scans import NO_ECHO, TooFewScans
 
 SCALE = {"step_minutes": 5, "pixel_km": 1.0}
 
@@ -17,6 +17,15 @@ def test_without_quality_control_a_dry_scan_is_believed(showers):
     persistence = Nowcaster.load("persistence")
     assert persistence.forecast(dbz, **SCALE).dbz.max() > 40
     assert persistence.forecast(dbz, **SCALE, quality_control=False).dbz.max() == NO_ECHO
+
+
+def test_a_stream_remembers_an_outage_that_began_before_its_last_ten_scans(showers):
+    stream = Nowcaster.load("persistence").stream(**SCALE)
+    stream.extend(showers((48, 48), [(24, 20)], (0, 1), times=3, radius=12))
+    for _ in range(12):
+        stream.add(np.full((48, 48), NO_ECHO))
+    with pytest.raises(TooFewScans):
+        stream.forecast()
 
 
 @pytest.mark.parametrize("period", [-1, np.nan, np.inf])

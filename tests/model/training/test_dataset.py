@@ -34,10 +34,10 @@ def test_gaps_and_changes_of_step_start_new_runs():
 
 
 def test_failed_scans_and_dry_runs_are_dropped():
-    levels = [30] * 15 + [-32] + [30] * 15 + [np.nan] + [-32] * 20
+    levels = [30] * 15 + [-32] + [30] * 15 + [np.nan] * 13 + [-32] * 20
     archive = archive_of(range(0, 300 * len(levels), 300), [np.full((16, 16), dbz) for dbz in levels])
     assert [len(run) for run in archive.runs] == [15, 15]
-    assert +archive.dropped == {"vanished": 1, "empty": 1, "in runs with no rain": 20}
+    assert +archive.dropped == {"vanished": 1, "empty": 13, "in runs with no rain": 20}
 
 
 def test_a_scan_stamped_again_a_little_later_costs_no_run():
@@ -63,13 +63,12 @@ def cluttered(showers):
     return scans
 
 
-def test_a_tower_is_clutter_which_is_shown_but_never_forecast(cluttered):
-    (run,) = archive_of(range(0, 12 * HOUR, 300), cluttered).runs
-    assert np.argwhere(run.clutter).tolist() == [[y, x] for y in range(40, 43) for x in range(70, 74)]
-    assert not run.rain[70:].any()
-    batch = Crops([run], Recipe(augment="none"), (96, 128), cells=False).batch(np.random.default_rng(0))
-    assert (batch.past[:, :, 41, 71] == 50).all()
-    assert (batch.truth.isnan().numpy() == run.clutter).all()
+def test_a_tower_is_taken_out_once_it_is_known_as_it_is_in_service(cluttered):
+    archive = archive_of(range(0, 12 * HOUR, 300), cluttered)
+    (run,) = archive.runs
+    assert archive.clutter_pixels == 12
+    assert run.scans[20][41:42][0, 71] == 2 * (50 + 32)
+    assert not run.scans[-1][38:45].any()
 
 
 def test_rain_that_stays_is_not_clutter(cluttered):
