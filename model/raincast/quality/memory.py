@@ -122,11 +122,9 @@ class Memory:
         before, step = doubts.codes > 0, Change(self.last, scan, now - self.time, km)
         dead = doubts.of("vanished") | doubts.of("blind")
         if (raining & dead).any():
-            noise = self._noise(scan)
-            raining = raining & ~noise
-            doubts.end(dead & ~noise & self._radar_is_back(scan, step, dead))
-            doubts.disprove("vanished", raining, km)
-            doubts.disprove("blind", raining, km)
+            alive = (raining | self._radar_is_back(scan, step, dead)) & ~self._noise(scan)
+            doubts.disprove("vanished", alive, km)
+            doubts.disprove("blind", alive, km)
         doubts.disprove("frozen", changed, km)
         if (nonsense := doubts.of("nonsense")).any():
             self._review_nonsense(scan, now, nonsense, found)
