@@ -11,11 +11,12 @@ from raincast_service.api import manual, polled, problems, query
 from raincast_service.api.cache import RegionCache
 from raincast_service.api.changes import Changes
 from raincast_service.api.common import STALE_HEADER, Services
-from raincast_service.api.counters import ARCHIVE_FAILURES
+from raincast_service.api.counters import ARCHIVE_FAILURES, ARCHIVE_WAITING
 from raincast_service.api.limiter import Limiter, TransferLimiter
 from raincast_service.api.middleware.access_log import AccessLog
 from raincast_service.api.middleware.auth import AuthMiddleware
 from raincast_service.api.middleware.compression import Compression
+from raincast_service.api.policy import FindPolicy
 from raincast_service.api.routes import (
     area,
     downloads,
@@ -61,6 +62,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
                 streams=Limiter("streams", settings.max_streams),
                 archivist=archivist,
             )
+            ARCHIVE_WAITING.set_function(lambda: len(archivist.waiting) if archivist else 0)
             yield
 
     refusal = {"content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}}}
@@ -76,8 +78,10 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
     )
     # Routes are tried in order, so the polled ones come first.
     often = polled, scores, regions, forecast, point, maps
-    for module in (*often, warnings, places, events, area, frames, downloads, health, metrics, page):
-        app.include_router(module.router)
+    others = warnings, places, events, area, frames, downloads, health, metrics, page
+    routers = [module.router for module in (*often, *others)]
+    for router in routers:
+        app.include_router(router)
     app.mount("/static", page.files)
     problems.install(app)
     manual.install(app)
@@ -93,6 +97,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
             expose_headers=["ETag", "Retry-After", STALE_HEADER],
         )
     app.add_middleware(AccessLog)
+    app.add_middleware(FindPolicy, routers, public_paths=[r"/openapi\.json", "/static/.*"])
     if settings.write_keys or settings.read_keys:
         _declare_keys(app)
     return app

@@ -1,6 +1,5 @@
 """Every refusal and fault as an RFC 9457 problem document."""
 
-import re
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -16,21 +15,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from raincast_service import logs
 from raincast_service.errors import Busy, RaincastError, TooLarge, UnsupportedFormat
-from raincast_service.ingest import MAX_BYTES
 from raincast_service.region.feed import Conflict
 from raincast_service.region.state import NotFound
 from raincast_service.store.regions import Replaced, TooManyRegions, UnknownFormat
 
 MEDIA_TYPE = "application/problem+json"
-MAX_JSON_BYTES = 64 * 2**10
-MAX_QUERY_BYTES = 2 * 2**20
-MAX_GEOJSON_BYTES = 8 * 2**20
-POST_BYTES = {"frames": MAX_BYTES, "points": MAX_QUERY_BYTES, "area": MAX_GEOJSON_BYTES}
-PLACES = re.compile(r"/v1/regions/[^/]+/places(/|$)")
-TOO_LARGE = (
-    f"the body is too large: a file may have {MAX_BYTES:,} bytes, GeoJSON {MAX_GEOJSON_BYTES:,}, "
-    f"points {MAX_QUERY_BYTES:,} and settings {MAX_JSON_BYTES:,}"
-)
 
 STATUSES: dict[type, int] = {
     NotFound: 404,
@@ -78,9 +67,8 @@ async def _answer(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             return problem(422, "; ".join(map(_cause, error.errors()[:5])))
         case HTTPException():
-            return problem(
-                error.status_code, TOO_LARGE if error.status_code == 413 else error.detail, error.headers
-            )
+            detail = _too_large(request.scope) if error.status_code == 413 else error.detail
+            return problem(error.status_code, detail, error.headers)
         case ClientDisconnect():
             return problem(400, "the connection closed before the body had arrived")
         case RedisError():
@@ -88,6 +76,10 @@ async def _answer(request: Request, error: Exception) -> Response:
             state = "full" if isinstance(error, OutOfMemoryError) else "not available"
             return problem(503, f"Redis is {state}; it is safe to send the same request again")
     return problem(500, "the service failed; its log has the cause")
+
+
+def _too_large(scope: Scope) -> str:
+    return f"the body is too large: this route takes {scope['policy'].max_bytes:,} bytes"
 
 
 class BodyLimit:
@@ -99,10 +91,9 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") not in ("POST", "PUT"):
             return await self._app(scope, receive, send)
-        route = scope["path"].rpartition("/")[2] if scope["method"] == "POST" else ""
-        limit = MAX_GEOJSON_BYTES if PLACES.match(scope["path"]) else POST_BYTES.get(route, MAX_JSON_BYTES)
+        limit = scope["policy"].max_bytes
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
-            return await problem(413, TOO_LARGE)(scope, receive, send)
+            return await problem(413, _too_large(scope))(scope, receive, send)
         return await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send)
 
 

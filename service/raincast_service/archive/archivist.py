@@ -13,6 +13,7 @@ from prometheus_client import Counter
 from raincast_service.archive.folder import Folder, Kind, NotArchived, Upload
 from raincast_service.process_pool import ProcessPool
 from raincast_service.products import export
+from raincast_service.region.records import token
 from raincast_service.region.state import Region
 from raincast_service.settings import Settings
 from raincast_service.store.regions import Store
@@ -22,18 +23,33 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 120  # for one write, from when its turn comes
 REST_SECONDS = 900  # after that ran out, so that a disk that hangs does not hold up every scan in turn
 PRUNE_SECONDS = 3600
+MAX_WAITING_BYTES = 4 * 2**30
 
 
 class Archivist:
-    def __init__(self, folder: Folder, writer: ProcessPool, failures: Counter) -> None:
-        self._folder, self._writer, self._failures = folder, writer, failures
+    def __init__(self, folder: Folder, writer: ProcessPool, failures: Counter, queue: Path) -> None:
+        """`queue` is a private folder, in which uploads wait for their turn."""
+        self._folder, self._writer, self._failures, self._queue = folder, writer, failures, queue
+        self.waiting: dict[asyncio.Task[None], int] = {}  # each upload's bytes
         self._turn = asyncio.Lock()
         self._resting_until = 0.0
 
-    async def keep_scans(self, region: Region, upload: Upload) -> None:
+    def keep_scans(self, region: str, upload: Upload) -> None:
+        """Takes the upload's file over, and returns at once. Files are archived in the order they came."""
+        with self._reporting("A file of scans was not archived"):
+            size = upload.path.stat().st_size
+            if sum(self.waiting.values()) + size > MAX_WAITING_BYTES:
+                raise NotArchived(f"{MAX_WAITING_BYTES / 2**30:g} GiB of scans are waiting for the disk")
+            upload = upload._replace(path=upload.path.move(self._queue / token()))
+            task = asyncio.create_task(self._write_scans(region, upload))
+            self.waiting[task] = size
+            task.add_done_callback(self.waiting.pop)
+
+    async def _write_scans(self, region: str, upload: Upload) -> None:
         with self._reporting("A file of scans was not archived"):
             async with self._turn_at_disk():
-                await self._writer.run(self._folder.keep_scans, region.name, region.settings, upload)
+                await self._writer.run(self._folder.keep_scans, region, upload)
+        upload.path.unlink()
 
     async def keep_forecasts(self, store: Store, region: Region) -> None:
         """The newest, and any that a killed worker or a full disk left out and that Redis still has whole."""
@@ -90,10 +106,11 @@ async def archiving(settings: Settings, kind: Kind, failures: Counter) -> AsyncI
     if kind == "forecasts":
         days = min(days, settings.archive_forecast_days)
     async with ProcessPool(1, deadline_seconds=2 * PATIENCE_SECONDS) as writer:
-        archivist = Archivist(folder, writer, failures)
-        pruning = asyncio.create_task(archivist.prune(kind, days))
-        try:
-            yield archivist
-        finally:
-            pruning.cancel()
-            await asyncio.wait([pruning])
+        with tempfile.TemporaryDirectory(prefix="raincast-") as queue:
+            archivist = Archivist(folder, writer, failures, Path(queue))
+            pruning = asyncio.create_task(archivist.prune(kind, days))
+            try:
+                yield archivist
+            finally:
+                pruning.cancel()
+                await asyncio.wait([pruning, *archivist.waiting])

@@ -11,7 +11,6 @@ import time as clock
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -28,6 +27,7 @@ from raincast_service.region.feed import Feed, same_period
 from raincast_service.region.records import ForecastRecord, fingerprint, utc
 from raincast_service.region.settings import REGION_NAME
 from raincast_service.region.state import Region
+from raincast_service.store.intake import read_copy
 
 Kind = Literal["scans", "forecasts"]
 
@@ -43,10 +43,9 @@ class NotArchived(RaincastError):
 
 
 class Upload(NamedTuple):
-    """A file that a region has taken in. Times are those of its scans."""
+    """The scans of a file that a region has taken in. Times are those of its scans."""
 
-    path: Path
-    given_time: datetime | None
+    path: Path  # for `read_copy`
     ignored: Collection[int] = ()  # the region has kept a better scan
     only_if_new: Collection[int] = ()  # must not replace a scan, which may be a correction of them
 
@@ -56,9 +55,9 @@ class Folder:
     root: Path
     reserve_bytes: float  # left free, because Redis may be on the same disk
 
-    def keep_scans(self, region: str, settings: ReadSettings, upload: Upload) -> None:
+    def keep_scans(self, region: str, upload: Upload) -> None:
         """Every scan of an uploaded file. As in the buffer, a correction takes the other's place."""
-        for scan in read_scans(upload.path.read_bytes(), settings, upload.given_time):
+        for scan in read_copy(upload.path):
             time, ending = round(scan.time.timestamp()), ".nc"
             if time in upload.ignored:
                 continue

@@ -1,11 +1,16 @@
 """From an uploaded file to frames ready to store. This runs in a child process."""
 
+import io
+import pickle
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+
+import zstandard
 
 from raincast.quality import ClutterMap, Repairs
 from raincast.scans import HISTORY
@@ -36,7 +41,14 @@ class Intake:
     old_clutter: ClutterRecord | None = None
 
 
-def take_in(path: Path, region: Region, given_time: datetime | None, stored_clutter: bytes | None) -> Intake:
+def take_in(
+    path: Path,
+    region: Region,
+    given_time: datetime | None,
+    stored_clutter: bytes | None = None,
+    copy: Path | None = None,
+) -> Intake:
+    """With `copy`, each decoded scan is also written there, for `read_copy`."""
     feed, times = None, []
     reach = cache(region.reach)
     newest: deque[tuple[Scan, Repairs | None]] = deque()
@@ -46,7 +58,8 @@ def take_in(path: Path, region: Region, given_time: datetime | None, stored_clut
     def verifies(scan: Scan) -> bool:
         return region.settled <= round(scan.time.timestamp()) <= reach()
 
-    for scan in read_scans(path.read_bytes(), region.settings, given_time):
+    scans = read_scans(path.read_bytes(), region.settings, given_time)
+    for scan in write_copy(scans, copy) if copy else scans:
         own = Feed.of(scan)
         feed = feed or own
         (region.feed or feed).check(own, region.name)
@@ -73,3 +86,17 @@ def take_in(path: Path, region: Region, given_time: datetime | None, stored_clut
     if clutter is not known:
         intake.clutter = ClutterRecord(pixels=int(clutter.clutter.sum())), compress(clutter.to_bytes())
     return intake
+
+
+def write_copy(scans: Iterable[Scan], path: Path) -> Iterator[Scan]:
+    """Passes the scans on, and keeps them in a private file so that they need not be decoded again."""
+    with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=-5)) as file:
+        for scan in scans:
+            pickle.dump(scan, file)
+            yield scan
+
+
+def read_copy(path: Path) -> Iterator[Scan]:
+    with io.BufferedReader(zstandard.open(path, "rb")) as file:
+        while file.peek(1):
+            yield pickle.load(file)

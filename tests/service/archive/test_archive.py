@@ -20,7 +20,7 @@ from raincast_service.archive.folder import Folder, NotArchived, Upload
 from raincast_service.datasets.reading import read_files
 from raincast_service.errors import UnsupportedFormat
 from raincast_service.ingest import ReadSettings, read_scans
-from raincast_service.region.state import Region
+from raincast_service.store.intake import write_copy
 
 DAY = 86_400
 SETTINGS = {"model": "persistence", "archive_reserve_gb": 0}
@@ -36,6 +36,17 @@ def archive():
 def keeping(needs_redis, archive):
     with Service("--data-dir", archive.parent, archive_dir=archive, **SETTINGS) as service:
         yield service
+
+
+def decoded(path, folder, settings=None):
+    """An upload, as the API hands it to the archive."""
+    copy = folder / "decoded"
+    list(write_copy(read_scans(path.read_bytes(), settings or ReadSettings()), copy))
+    return Upload(copy)
+
+
+def wait_for_disk(service):
+    until(lambda: service.metric("scan_archive_waiting") == 0)
 
 
 def kept(folder):
@@ -66,6 +77,7 @@ def test_every_scan_is_kept_once_with_each_forecast_as_it_was_served(keeping, ar
     keeping.http.delete(region.path).raise_for_status()
 
     sent = netcdf([*map(shower, range(15)), 1.2 * shower(15)], [*map(at, range(15)), at(15, 5)])
+    wait_for_disk(keeping)
     assert_same(kept(archive / "north"), list(read_scans(sent, ReadSettings())))
     files = sorted(archive.glob("north/forecasts/*/*"))
     assert [file.name[:16] for file in files] == ["20240601T234500Z", "20240602T005500Z", "20240602T005505Z"]
@@ -97,6 +109,7 @@ def test_images_come_back_with_no_settings(keeping, archive, settings):
     region.put(**PNG_SETTINGS | settings)
     region.post(png(field), time=iso(at(0))).raise_for_status()
     sent = read_scans(png(field), ReadSettings(**PNG_SETTINGS | settings), at(0))
+    wait_for_disk(keeping)
     assert_same(kept(archive / region.name), list(sent))
 
 
@@ -106,18 +119,18 @@ def test_images_come_back_with_no_settings(keeping, archive, settings):
 def test_agency_files_come_back(radar, tmp_path, pattern):
     path = next((radar / "native").glob(pattern))
     settings = ReadSettings(level="max")
-    Folder(tmp_path, 0).keep_scans("r", settings, Upload(path, None))
-    assert_same(kept(tmp_path), list(read_scans(path.read_bytes(), settings)))
+    Folder(tmp_path, 0).keep_scans("r", decoded(path, tmp_path, settings))
+    assert_same(kept(tmp_path / "r"), list(read_scans(path.read_bytes(), settings)))
 
 
 @pytest.fixture
 def upload(tmp_path):
     (tmp_path / "upload").write_bytes(netcdf([shower(0)], [at(0)]))
-    return tmp_path / "upload"
+    return decoded(tmp_path / "upload", tmp_path)
 
 
 def test_a_later_format_is_refused_by_name(tmp_path, upload):
-    Folder(tmp_path, 0).keep_scans("r", ReadSettings(), Upload(upload, None))
+    Folder(tmp_path, 0).keep_scans("r", upload)
     with netCDF4.Dataset(tmp_path / "r/scans/2024-06-01/20240601T234000Z.nc", "a") as file:
         file.raincast_archive_format = "2"
     with pytest.raises(UnsupportedFormat, match="archive format 2"):
@@ -127,23 +140,20 @@ def test_a_later_format_is_refused_by_name(tmp_path, upload):
 @pytest.mark.parametrize("name", ["..", "../out", "/out", "a/../../out"])
 def test_no_name_leads_out_of_the_folder(tmp_path, upload, name):
     with pytest.raises(NotArchived, match="no name for a region"):
-        Folder(tmp_path / "archive", 0).keep_scans(
-            name.replace("/out", f"{tmp_path}/out"), ReadSettings(), Upload(upload, None)
-        )
-    assert list(tmp_path.iterdir()) == [upload]
+        Folder(tmp_path / "archive", 0).keep_scans(name.replace("/out", f"{tmp_path}/out"), upload)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["decoded", "upload"]
 
 
 def test_a_write_that_breaks_off_leaves_the_earlier_file(tmp_path, upload):
     """A limit on the size of files stands in for a disk that fills up."""
-    Folder(tmp_path, 0).keep_scans("r", ReadSettings(), Upload(upload, None))
+    Folder(tmp_path, 0).keep_scans("r", upload)
     (file,) = tmp_path.glob("r/scans/*/*")
     before = file.read_bytes()
     script = """if True:
         import pathlib, resource, sys
         from raincast_service.archive.folder import Folder, Upload
-        from raincast_service.ingest import ReadSettings
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-        Folder(pathlib.Path(), 0).keep_scans("r", ReadSettings(), Upload(pathlib.Path("upload"), None))
+        Folder(pathlib.Path(), 0).keep_scans("r", Upload(pathlib.Path("decoded")))
     """
     result = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, capture_output=True, text=True)
     assert "NotArchived: cannot write" in result.stderr
@@ -164,6 +174,7 @@ def test_a_failing_disk_is_reported_and_stops_no_forecast(tmp_path, fault):
         region = service.region("r")
         region.feed(range(2))
         assert region.json("forecast")["issued_at"] == iso(at(1))
+        wait_for_disk(service)
         assert service.metric("scan_archive_failures_total") == 2
         until(lambda: service.metric("forecast_archive_failures_total") == 1)
         assert not [path for path in folder.rglob("*") if path.is_file()]
@@ -172,10 +183,11 @@ def test_a_failing_disk_is_reported_and_stops_no_forecast(tmp_path, fault):
         if fault == "unwritable":
             folder.unlink()
             region.send(2)
+            wait_for_disk(service)
             assert (len(kept(folder)), len(list(folder.glob("r/forecasts/*/*")))) == (1, 2)
 
 
-def test_a_disk_that_hangs_is_waited_for_once(tmp_path, monkeypatch):
+def test_a_disk_that_hangs_holds_up_no_upload_and_is_waited_for_once(tmp_path, monkeypatch):
     class Hung:
         calls = 0
 
@@ -185,10 +197,19 @@ def test_a_disk_that_hangs_is_waited_for_once(tmp_path, monkeypatch):
 
     monkeypatch.setattr(archivist, "PATIENCE_SECONDS", 0.01)
     registry, writer = CollectorRegistry(), Hung()
-    keeper = archivist.Archivist(Folder(tmp_path, 0), writer, Counter("failures", "", registry=registry))
-    for _ in range(3):
-        asyncio.run(keeper.keep_scans(Region(name="r"), Upload(tmp_path, None)))
+    failures = Counter("failures", "", registry=registry)
+    keeper = archivist.Archivist(Folder(tmp_path, 0), writer, failures, tmp_path)
+
+    async def upload_three():
+        for _ in range(3):
+            (tmp_path / "scans").touch()
+            keeper.keep_scans("r", Upload(tmp_path / "scans"))
+        assert (writer.calls, len(keeper.waiting)) == (0, 3)
+        await asyncio.wait(keeper.waiting)
+
+    asyncio.run(upload_three())
     assert (writer.calls, registry.get_sample_value("failures_total")) == (1, 3)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_forecast_whose_worker_was_killed_is_kept_by_the_next(redis_server, tmp_path):
@@ -214,6 +235,7 @@ def test_nothing_worse_replaces_an_archived_scan(keeping, archive):
     region = keeping.region("kept")
     region.post(netcdf([*map(shower, range(14))], map(at, range(14)))).raise_for_status()
     region.send(1, 1.2 * shower(1))  # a correction that is too old for the buffer
+    wait_for_disk(keeping)
     before = kept(archive / "kept")
     assert before[1].dbz.max() > before[0].dbz.max()
 
@@ -223,10 +245,12 @@ def test_nothing_worse_replaces_an_archived_scan(keeping, archive):
     region.post(netcdf([shower(1)], [at(1)]), if_new=True).raise_for_status()
     keeping.http.delete(f"{region.path}/frames").raise_for_status()
     region.send(13, np.zeros(SHAPE))
+    wait_for_disk(keeping)
     assert_same(kept(archive / "kept"), before)
 
     keeping.http.delete(f"{region.path}/frames").raise_for_status()
     region.send(13, shower(13, (50, 100)))
+    wait_for_disk(keeping)
     after = kept(archive / "kept")
     assert_same([scan for scan in after if scan.dbz.shape == SHAPE], before)
     assert len(after) == 15
@@ -236,7 +260,7 @@ def test_old_days_go_and_nothing_else_does(tmp_path):
     archive, upload = tmp_path / "archive", tmp_path / "upload"
     upload.write_bytes(netcdf([shower(0)] * 3, [at(288 * day) for day in range(3)]))
     for root, region in ((archive, "r"), (tmp_path / "elsewhere", "linked")):
-        Folder(root, 0).keep_scans(region, ReadSettings(), Upload(upload, None))
+        Folder(root, 0).keep_scans(region, decoded(upload, tmp_path))
     (archive / "linked").symlink_to(tmp_path / "elsewhere/linked")
     first, second, recent = sorted(archive.glob("r/scans/*"))
     shutil.copytree(archive / "r", archive / "r-flood-KEEP")

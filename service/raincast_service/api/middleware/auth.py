@@ -19,8 +19,6 @@ COOKIE = "raincast_key"  # the map page sets it, so that its key is in no URL
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
-PUBLIC = re.compile(r"/(|docs|openapi\.json|healthz|readyz|static/.*)")
-QUESTION = re.compile(r"/v1/regions/[^/]+/(points|area)")  # a POST that changes nothing
 REGION = re.compile(r"/v1/regions/([^/]+)")
 
 
@@ -47,9 +45,7 @@ def region_of(scope: Scope) -> str | None:
 
 
 def is_write(scope: Scope) -> bool:
-    if scope["method"] == "POST":
-        return not QUESTION.fullmatch(scope["path"])
-    return scope["method"] not in ("GET", "HEAD")
+    return scope["method"] not in ("GET", "HEAD") and not scope["policy"].reads_only
 
 
 def _take_url_key(scope: Scope) -> str:
@@ -110,7 +106,7 @@ class AuthMiddleware:
         if key and key.writes and not bearer:  # URLs get logged, and browsers send cookies unasked
             key = None
         scope["state"]["known"] = key is not None
-        if not writing and PUBLIC.fullmatch(scope["path"]):
+        if not writing and scope["policy"].public:
             return None
         if key is None:
             sent = "the key is not accepted" if token else "no key was sent"

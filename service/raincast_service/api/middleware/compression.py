@@ -5,7 +5,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 MIN_BYTES = 16_000
 COMPRESSED = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/x-netcdf")
-POLLED = ("/forecast", "/status", "/point", ".png")  # even a look at these replies costs 5% of a poll
 
 
 class Compression(GZipMiddleware):
@@ -13,5 +12,5 @@ class Compression(GZipMiddleware):
         super().__init__(app, MIN_BYTES, compresslevel=4, exclude_content_types=COMPRESSED)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        handle = self.app if scope.get("path", "").endswith(POLLED) else super().__call__
+        handle = super().__call__ if scope["policy"].compress else self.app
         await handle(scope, receive, send)

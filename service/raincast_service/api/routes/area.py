@@ -8,6 +8,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from raincast_service.api.common import MEDIA_TYPES, PlaceParams, RegionName, replies_with, services
+from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
 from raincast_service.errors import BadRequest
 from raincast_service.geo.catchment import FeatureCollection, GeoJSON, lay_all_over, lay_over, shape_of
 from raincast_service.products.areas import AreaResponse, AreasResponse, describe_areas, name_areas, table
@@ -39,6 +40,7 @@ class AreaParams(PlaceParams):
     response_model=AreaResponse | AreasResponse,
     responses=replies_with("text/csv"),
 )
+@Policy(max_bytes=MAX_GEOJSON_BYTES, reads_only=True)
 async def post_area(
     request: Request,
     region: RegionName,

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 
 from raincast_service.api import polled
 from raincast_service.api.common import JSON, RegionName, caching, not_modified, services, tagged
+from raincast_service.api.policy import Policy
 from raincast_service.products.forecasts import ForecastResponse, HeldList, describe, held_forecasts
 from raincast_service.products.layers import LATEST
 from raincast_service.products.values import Moment
@@ -35,6 +36,7 @@ def forecast_reply(region: Region) -> tuple[str, bytes]:
     response_model=ForecastResponse,
     responses={304: {"description": "The forecast that If-None-Match names is still the newest."}},
 )
+@Policy(compress=False)
 async def get_forecast(request: Request, region: RegionName) -> Response:
     """The newest forecast, with a summary of each lead. Poll it with If-None-Match."""
     etag, body = (await services(request).cache.get(region)).once(forecast_reply)

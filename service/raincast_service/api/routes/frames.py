@@ -12,8 +12,10 @@ from starlette.exceptions import HTTPException
 
 from raincast_service.api.common import RegionName, services, tagged
 from raincast_service.api.counters import SCANS_ACCEPTED, SCANS_TOO_OLD
+from raincast_service.api.policy import Policy
 from raincast_service.archive.folder import Upload
 from raincast_service.errors import BadRequest
+from raincast_service.ingest import MAX_BYTES
 from raincast_service.products.status import FramesResponse, frames_reply
 from raincast_service.products.values import Moment
 from raincast_service.region.records import utc
@@ -63,6 +65,7 @@ async def save_body(request: Request, path: Path) -> None:
     response_model_exclude_defaults=True,
     openapi_extra={"requestBody": FILE_BODY},
 )
+@Policy(max_bytes=MAX_BYTES)
 async def post_frames(
     request: Request,
     region: RegionName,
@@ -94,15 +97,14 @@ async def post_frames(
         except TimeoutError:
             raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
         clutter = await shared.store.clutter(state)
-        intake = await shared.uploads.pool.run(take_in, folder / "upload", state, time, clutter)
+        copy = folder / "scans" if shared.archivist else None
+        intake = await shared.uploads.pool.run(take_in, folder / "upload", state, time, clutter, copy)
         stored, ignored = await shared.store.add_scans(region, intake, if_new=if_new)
         shared.cache.forget(region)
         held = set(filter(stored.holds, intake.times))
         accepted, too_old = sorted(held - set(ignored)), sorted(set(intake.times) - held - set(ignored))
-        if shared.archivist:  # after the job is queued, so that no forecast waits for it
-            await shared.archivist.keep_scans(
-                state, Upload(folder / "upload", time, ignored, too_old * if_new)
-            )
+        if shared.archivist and copy:
+            shared.archivist.keep_scans(region, Upload(copy, ignored, too_old * if_new))
     SCANS_ACCEPTED.inc(len(accepted))
     SCANS_TOO_OLD.inc(len(too_old))
     return Receipt(

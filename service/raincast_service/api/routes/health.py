@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from raincast_service.api.common import services
+from raincast_service.api.policy import Policy
 from raincast_service.errors import Busy
 from raincast_service.store.jobs import WorkerInfo, live_workers
 
@@ -21,12 +22,14 @@ class Readiness(Health):
 
 
 @router.get("/healthz")
+@Policy(public=True)
 async def get_health() -> Health:
     """This process answers."""
     return Health()
 
 
 @router.get("/readyz")
+@Policy(public=True)
 async def get_readiness(request: Request) -> Readiness:
     """Redis answers and at least one worker is alive; otherwise 503."""
     if not (workers := await live_workers(services(request).store)):

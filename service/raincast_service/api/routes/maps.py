@@ -11,6 +11,7 @@ from fastapi import APIRouter, Path, Request, Response
 from raincast.scans import Field as Values
 from raincast_service.api import polled
 from raincast_service.api.common import RegionName, cached, replies_with, services, tagged
+from raincast_service.api.policy import Policy
 from raincast_service.errors import BadRequest
 from raincast_service.products import layers, mercator, picture
 from raincast_service.products.layers import MapLayer
@@ -76,6 +77,7 @@ async def whole(
 @polled.router.get(
     LAYER + "/{z}/{x}/{y}.png", tags=router.tags, response_class=Response, responses=replies_with(PNG)
 )
+@Policy(compress=False)
 async def get_tile(
     request: Request,
     region: RegionName,
@@ -104,6 +106,7 @@ async def get_tilejson(
 
 
 @router.get(LAYER + "/image.png", response_class=Response, responses=replies_with(PNG))
+@Policy(compress=False)
 async def get_image(
     request: Request, region: RegionName, source: Source, variable: Name, lead: Lead
 ) -> Response:
@@ -112,6 +115,7 @@ async def get_image(
 
 
 @router.get(LAYER + "/data.png", response_class=Response, responses=replies_with(PNG))
+@Policy(compress=False)
 async def get_data(
     request: Request, region: RegionName, source: Source, variable: Name, lead: Lead
 ) -> Response:

@@ -11,13 +11,16 @@ from pydantic_core import to_json
 from starlette.staticfiles import StaticFiles
 
 from raincast_service.api.common import cached, services
+from raincast_service.api.policy import Policy
 from raincast_service.products.backdrop import backdrop
 
 router = APIRouter(include_in_schema=False)
 
 STATIC = Path(__file__).parents[2] / "page"
-POLICY = "default-src 'self'; img-src * data: blob:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
-HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"}
+SOURCES = (
+    "default-src 'self'; img-src * data: blob:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
+)
+HEADERS = {"Content-Security-Policy": SOURCES, "Cache-Control": "no-cache"}
 RELEASE = version("raincast")
 
 files = StaticFiles(directory=STATIC)
@@ -26,10 +29,12 @@ Longitude = Annotated[float, Query(ge=-540, le=540)]
 Latitude = Annotated[float, Query(ge=-90, le=90)]
 
 
+@Policy(public=True)
 async def get_page(_: Request) -> Response:
     return FileResponse(STATIC / "index.html", headers=HEADERS)
 
 
+@Policy(public=True)
 async def get_docs(_: Request) -> Response:
     return FileResponse(STATIC / "docs.html", headers=HEADERS)
 

@@ -8,6 +8,7 @@ from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field
 
 from raincast_service.api.common import RegionName, cached, services
+from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
 from raincast_service.products.places import PlaceBody, PlaceCollection, check_places, collection_json
 from raincast_service.region.places import PlaceName
 from raincast_service.store.watch import Watches
@@ -51,6 +52,7 @@ async def get_places(request: Request, region: RegionName) -> Response:
 
 
 @router.post("/v1/regions/{region}/places")
+@Policy(max_bytes=MAX_GEOJSON_BYTES)
 async def post_places(
     request: Request,
     region: RegionName,
@@ -64,6 +66,7 @@ async def post_places(
 
 
 @router.put("/v1/regions/{region}/places/{name:path}")
+@Policy(max_bytes=MAX_GEOJSON_BYTES)
 async def put_place(
     request: Request, region: RegionName, name: Name, place: Annotated[PlaceBody, Body(openapi_examples=ONE)]
 ) -> PlaceBody:

@@ -16,6 +16,7 @@ from raincast_service.api.common import (
     replies_with,
     services,
 )
+from raincast_service.api.policy import Policy
 from raincast_service.errors import BadRequest
 from raincast_service.products.depths import DepthColumns
 from raincast_service.products.past_depths import at_pixels, totals_of
@@ -77,6 +78,7 @@ class PointsBody(BaseModel):
     response_model=PointResponse,
     responses=replies_with("text/csv"),
 )
+@Policy(compress=False)
 async def get_point(
     request: Request, region: RegionName, params: Annotated[PointParams, Query()]
 ) -> Response:
@@ -105,6 +107,7 @@ async def get_point(
 
 
 @router.post("/v1/regions/{region}/points", response_model=PointsResponse, responses=replies_with("text/csv"))
+@Policy(max_bytes=2 * 2**20, reads_only=True)
 async def post_points(
     request: Request,
     region: RegionName,

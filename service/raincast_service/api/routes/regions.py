@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.openapi.models import Example
 
 from raincast_service.api.common import RegionName, services, tagged
+from raincast_service.api.policy import Policy
 from raincast_service.products.status import Status, StatusList, status_of
 from raincast_service.region.settings import RegionSettings
 from raincast_service.store.watch import Watches
@@ -59,6 +60,7 @@ async def get_settings(request: Request, region: RegionName) -> Response:
 
 
 @router.get("/v1/regions/{region}/status", response_model=Status)
+@Policy(compress=False)
 async def get_status(request: Request, region: RegionName) -> Response:
     """Where the region stands right now. Once `pending` is false, forecast and scores reflect every scan."""
     cache = services(request).cache
