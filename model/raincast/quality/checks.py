@@ -16,6 +16,7 @@ MAX_SPEED_KM_H = 120
 MAX_DECAY = 2100  # dB km2 a minute within a storm: 1,000 km2 of 20 dBZ may end in five minutes
 STORM_KM = 50  # half the side of the square over which a loss is added up
 CLEARED_KM, CLEARED_SHARE = 80, 0.75  # a square that is left with no rain may have lost this share of that
+LONE_SHARE = 0.15  # of it, below which a loss is a lone shower
 RADAR_KM = 200  # how far an outage may reach from where it was noticed
 TRACE = 0.08  # the share of the rain that specks, noise and clutter may leave behind
 MAX_JUMP_DB = 8.0  # in ten minutes, of the median intensity where it rains in both scans
@@ -62,7 +63,7 @@ class Change:
         wide = round(CLEARED_KM / self._km)
         loss = window_sum(was * self._inland * self.lost, wide)
         cleared = (loss > CLEARED_SHARE * self._limit) & (window_sum(now, wide) <= TRACE / 2 * loss)
-        return self.lost & (too_fast | near(cleared, wide))
+        return self.lost_storms & (too_fast | near(cleared, wide))
 
     def outage_around(self, vanished: Mask) -> Mask:
         """The echo-free area around `vanished` blocks, as far as the lost rain could have gone by now."""
@@ -72,12 +73,18 @@ class Change:
         empty = self._now <= TRACE * np.maximum(window_sum(was, 1) / 9, 5)
         empty &= window_sum(empty, 1) >= 0.6 * window_sum(np.ones_like(was), 1)  # not gaps between cells
         found = spread(vanished, empty, round(RADAR_KM / self._km))
-        return near(found, 1) & near(found & self.lost, self._reach + 1)
+        return near(found, 1) & near(found & self.lost_storms, self._reach + 1)
 
     @cached_property
     def lost(self) -> Mask:
         """The blocks that had rain, and have none left around them."""
         return (self._was > 1) & (window_sum(self._now, 1) < TRACE * window_sum(self._was, 1))
+
+    @cached_property
+    def lost_storms(self) -> Mask:
+        """`lost` without the lone showers that end at any time."""
+        around = window_sum(self._was * self.lost, round(STORM_KM / 2 / self._km))
+        return self.lost & (around > LONE_SHARE * self._limit)
 
     def garbled(self) -> bool:
         """Whether the whole scan shows something else: another scale, another place, or a flat fill."""

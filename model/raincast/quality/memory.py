@@ -171,11 +171,9 @@ class Memory:
 
     def _check_changes(self, scan: Summary, now: float, changed: Mask, found: Findings) -> None:
         """Compare each block that is not in doubt with what was last believed of it."""
-        thawed, textured = self.picture_since < self.time and not self.changing, self.last.roughness > 0
-        thawed = thawed and bool(np.nansum(scan.rain) > 0.8 * np.nansum(self.last.rain) > 0)
-        if thawed and changed[textured].sum() > textured.sum() / 2:
-            # The feed began with copies of one picture. It now makes up for the lost time in one jump.
-            found.revisions.append(Revision(np.nextafter(self.picture_since, now), textured | True, "frozen"))
+        if self._thaws(scan, changed):  # it makes up for the lost time in one jump
+            first_copy = np.nextafter(self.picture_since, now)
+            found.revisions.append(Revision(first_copy, np.ones_like(changed), "frozen"))
             self.believed_at = self.believed_at.clip(max=self.picture_since)
         for blocks, before, minutes in self._comparisons(now):
             after = _only(blocks, scan)
@@ -184,6 +182,14 @@ class Memory:
                 found.restart[:] = True  # it is the first scan that is noise
             else:
                 self._check(change, after, blocks, now, found)
+
+    def _thaws(self, scan: Summary, changed: Mask) -> bool:
+        """Whether a feed that began with copies of one picture has now started to move."""
+        if self.changing or self.picture_since == self.time:
+            return False
+        echoes = self.last.roughness > 0
+        still_raining = np.nansum(scan.rain) > 0.8 * np.nansum(self.last.rain) > 0
+        return bool(still_raining and changed[echoes].sum() > echoes.sum() / 2)
 
     def _comparisons(self, now: float) -> Iterator[tuple[Mask, Summary, float]]:
         """The blocks that the last scan showed, and then those that are back after a doubt or a hole."""
@@ -206,7 +212,7 @@ class Memory:
             self.doubts.begin("nonsense", blocks if whole else nonsense, nonsense, now)
         if (vanished := change.vanished()).any():
             area = change.outage_around(vanished)
-            self._begin_outage(scan, area, area & change.lost, now)
+            self._begin_outage(scan, area, area & change.lost_storms, now)
         # Rain from nowhere is a radar that has come back. It is believed, but it did not grow there.
         backwards = change.reversed()
         found.restart[backwards.outage_around(backwards.vanished()) & (self.doubts.codes == 0)] = True
@@ -223,7 +229,7 @@ class Memory:
             lasting = now - self.picture_since >= STUCK_MINUTES and source.sum() >= MIN_FROZEN_BLOCKS
             rainy = Change(scan, scan, now - self.time, km).outweighs_clutter()
             if source.sum() > textured.sum() / 2 and (lasting or rainy):
-                self._freeze(textured | True, source, self.picture_since, found)
+                self._freeze(np.ones_like(source), source, self.picture_since, found)
             return
         # One radar of a composite: a storm's worth of blocks have just been the same for long enough.
         stuck = (self.changed_at <= now - STUCK_MINUTES) & (self.changed_at > self.time - STUCK_MINUTES)
