@@ -118,7 +118,9 @@ class Adjustment:
         scatter = np.sqrt(np.abs(gauge_squared - 2 * root_factor * product + root_factor**2 * radar_squared))
 
         # The gauges give the level, and the radar gives the pattern around it as far as they bear it out.
-        pattern = np.maximum(1 / (1 + FLATTENING * scatter / (radar + 1)), MIN_PATTERN)
+        # Gauges that lie in drizzle say little about that pattern.
+        doubt = FLATTENING * scatter * np.minimum(radar, 1) / (radar + 1)
+        pattern = np.maximum(1 / (1 + doubt), MIN_PATTERN)
         say = weight / (weight + RADAR_WEIGHT)
         return root_factor * (1 - say * (1 - pattern)) - 1, say * (gauge - pattern * radar)
 

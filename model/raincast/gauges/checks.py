@@ -66,9 +66,9 @@ class _Record:
         self.sums = np.zeros((4, len(network)))
         # Decaying sums of how far the gauge's hours lay outside their range, and of the rain in those hours.
         self.misfit, self.expected = np.zeros((2, len(network)))
-        self.same_hours, self.lone_hours, self.well_hours, self.last_mm, self.last_radar_mm = np.zeros(
-            (5, len(network))
-        )
+        # Hours in a row of the same depth, of rain that nothing else saw, and of agreeing while rejected.
+        self.same_hours, self.lone_hours, self.well_hours = np.zeros((3, len(network)))
+        self.last_mm, self.last_radar_mm = np.zeros((2, len(network)))
 
     def add(self, length: float, reported: Floats, gauge: Floats, own: Floats, around: Floats) -> NDArray:
         """Take in a period of `length` hours, of which each gauge `reported` some, and give the faults."""
@@ -132,8 +132,9 @@ class _Record:
         # The added mm keep light rain, in which ratios mean little, from rejecting a gauge.
         too_high, too_low = gauge + 1 > APART * (most + 1), APART * (gauge + 1) < least + 1
         usual = np.nan_to_num(median(self.misfit, wet))
+        ticked = (self.lone_hours > 0) | (self.fault == Fault.TICKING)
         signs = {
-            Fault.TICKING: (self.lone_hours >= ODD_HOURS) | (too_high & (self.lone_hours > 0)),
+            Fault.TICKING: (self.lone_hours >= ODD_HOURS) | (too_high & ticked),
             Fault.STUCK: self.same_hours >= ODD_HOURS - 1,
             Fault.BLOCKED: (gauge < TIP_MM) & (least > 1),
             Fault.HIGH: too_high,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raincast.gauges.checks import QUORUM, WET_MM, median
+from raincast.gauges.checks import QUORUM, TIP_MM, WET_MM, median
 from raincast.gauges.hours import HOUR, Hours
 from raincast.gauges.network import Weights
 from raincast.gauges.readings import Flags, Floats
@@ -54,13 +54,14 @@ def log_factors(sums: Sums, weights: Weights, *, leave_out: bool = False) -> tup
 
 def _regional(sums: Sums, leave_out: bool) -> Floats:
     """It acts far from any gauge, so it needs a quorum, and is only as strong as the gauges agree."""
-    wet = np.maximum(sums.gauge_mm, sums.radar_mm) > WET_MM
+    # Echo from which no gauge catches anything says nothing about the rain that may follow it.
+    wet = (sums.gauge_mm > TIP_MM) & (np.maximum(sums.gauge_mm, sums.radar_mm) > WET_MM)
     typical = np.nan_to_num(median(sums.gauge_mm / sums.radar_mm.clip(1e-3), sums.radar_mm > WET_MM), nan=1)
     expected = typical * sums.radar_mm
     gauge, radar = sums.gauge_mm.clip((expected - 1) / OUTLIER, (expected + 1) * OUTLIER), sums.radar_mm
 
     def total(values: Floats) -> Floats:
-        return values.sum() - values if leave_out else values.sum()
+        return np.asarray(values.sum() - values if leave_out else values.sum())
 
     count, caught, seen = total(wet * 1.0), total(gauge), total(radar)
     ratio = caught / np.maximum(seen, 1e-3)

@@ -98,7 +98,7 @@ class Readings:
         head = json.dumps({"format": 1, "count": len(self), "places": self._places}).encode()
         # The gaps between times repeat, so they pack far better than the times do.
         columns = np.diff(self.gauge, prepend=0), np.diff(self.end, prepend=0), self.minutes, self.depth_mm
-        body = (column.astype(kind).tobytes() for column, kind in zip(columns, _COLUMN_TYPES, strict=True))
+        body = (np.asarray(*both).tobytes() for both in zip(columns, _COLUMN_TYPES, strict=True))
         return zlib.compress(b"".join([head, b"\n", *body]), 1)
 
     @classmethod

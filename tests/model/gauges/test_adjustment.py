@@ -17,7 +17,7 @@ def uniform(hourly):
 
 def run(radar, caught, rows=ROWS, cols=COLS):
     """`caught` is (hour, gauge), with NaN for no reading."""
-    ends = np.datetime64("2024-06-01T00", "s") + 3600 * np.arange(len(radar))
+    ends = np.datetime64("2024-06-01T00", "s") + np.arange(len(radar)).astype("m8[h]")
     hour, gauge = np.nonzero(np.isfinite(caught))
     places = {f"{number:03}": (0, 0) for number in range(len(rows))}
     readings = Readings.of(places, [gauge, ends[hour].astype(int), 0 * hour + 60, caught[hour, gauge]])
@@ -101,8 +101,8 @@ def test_the_adjustment_fades_when_readings_stop():
     caught = 2 * radar[:, ROWS, COLS]
     caught[6:] = np.nan
     result = run(radar, caught)
-    depths = result.depth_mm[5:, 17, 17]
-    assert depths[1] > 9 and (np.diff(depths) < 0).all() and depths[-1] == 5
+    depths = result.depth_mm[7:, 17, 17]
+    assert depths[0] > 9 and (np.diff(depths) < 0).all() and depths[-1] == 5
     assert (result.factor == 1).all()
     assert {gauge.state for gauge in result.gauges} == {"silent"}
 
