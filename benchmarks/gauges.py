@@ -1,8 +1,9 @@
-"""What a day of rain gauges costs on 900x900 pixels of 1 km, in ms on one core.
+"""What a day of rain gauges costs on 900x900 pixels of 1 km, in ms of processor time.
 
 python benchmarks/gauges.py
 """
 
+import time
 import timeit
 from collections.abc import Callable
 
@@ -17,7 +18,7 @@ HOURS = 25
 
 
 def milliseconds(work: Callable[[], object]) -> str:
-    return f"{1000 * min(timeit.repeat(work, number=1, repeat=5)):.0f}"
+    return f"{1000 * min(timeit.repeat(work, timer=time.process_time, number=1, repeat=5)):.0f}"
 
 
 def measure(count: int, minutes: int) -> dict[str, str]:

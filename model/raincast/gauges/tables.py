@@ -123,7 +123,11 @@ def _read(rows: Iterable[Row]) -> Readings:
 
 
 def _id(value: object) -> str:
-    name = "" if value is None or isinstance(value, list | dict | bool) else re.sub(r"\s", " ", str(value)).strip()
+    name = (
+        ""
+        if value is None or isinstance(value, list | dict | bool)
+        else re.sub(r"\s", " ", str(value)).strip()
+    )
     if not (0 < len(name) <= MAX_ID_LENGTH and name.isprintable()):
         raise ValueError(f"id is {_shown(value)}, but must be 1 to {MAX_ID_LENGTH} printable characters")
     return name
