@@ -12,9 +12,10 @@ from raincast.scans import Field as Values
 from raincast_service.errors import BadRequest, RaincastError
 from raincast_service.ingest import Grid
 from raincast_service.region.buffer import Buffer, Summaries, usable
+from raincast_service.region.counting import Plan, plan
 from raincast_service.region.feed import Feed
 from raincast_service.region.mask import masked_pixels, shapes_of
-from raincast_service.region.past import Past, Plan
+from raincast_service.region.past import Past
 from raincast_service.region.records import (
     NOT_SCORED,
     ClutterRecord,
@@ -29,7 +30,7 @@ from raincast_service.region.records import (
 )
 from raincast_service.region.settings import RegionSettings
 
-FORMAT = 3
+FORMAT = 4
 WHOLE_FORECASTS = 3  # older ones keep only what scoring needs
 MAX_FORECASTS = HISTORY + MAX_LEADS + 1
 MAX_FRAMES = 2 * HISTORY + MAX_LEADS
@@ -155,7 +156,7 @@ class Region(BaseModel):
         """The next batch of work on the rain that has fallen, if there is any."""
         if self.feed is None:
             return None
-        return self.past.plan(self.buffer, self.feed.quantity, self.step, self.scoring.relation)
+        return plan(self.past, self.buffer, self.feed.quantity, self.step, self.scoring.relation)
 
     def call_worker(self) -> None:
         if self.frames:

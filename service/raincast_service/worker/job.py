@@ -71,7 +71,7 @@ class Attempt:
                 # Rain is counted and earlier forecasts are scored even if no new one can be made.
                 async with self._archiving(seen):
                     await totals.count(self._store, seen, self._models, self._update)
-                    await watching.review(self._store, seen.name)
+                    await watching.review(self._store, seen)
                     counted, seen.live_scores = await scoring.score(self._store, seen, self._models)
                     changes = counted | await scoring.age(self._store, seen)
         except Replaced:

@@ -99,11 +99,11 @@ def of_warnings(replies: dict[str, WarningsResponse], raised: dict[str, int]) ->
 
 async def of_watches(store: Store, regions: list[Region]) -> list[Metric]:
     watches, replies, raised = Watches(store), {}, {}
-    watched = await watches.regions()
+    watched, clock = await watches.regions(), await watches.clock()
     for region in regions:
         if region.name in watched:
             watch = await watches.watch(region.name)
-            replies[region.name] = await warnings_of(watches, region, watch)
+            replies[region.name] = await warnings_of(watches, region, watch, clock)
             raised[region.name] = watch.raised
     waiting, oldest = await backlog(store, OUTBOX)
     return [
