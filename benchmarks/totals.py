@@ -60,7 +60,7 @@ async def measure(rig: Rig, scans: list[Scan], step: timedelta) -> list[str]:
                 peak = max(peak, size(region.past.stacks) + len(region.past.model_dump_json()))
         region = await store.region("wet")
     rest, (rows, cols) = size(region.stacks - region.past.stacks), region.grid.shape
-    day = region.past.pieces(region.scoring.relation, frame.time - 86_400, frame.time)
+    day = region.past.steps(region.scoring.relation, frame.time - 86_400, frame.time)
     return [
         f"{rows}x{cols}",
         f"{np.mean([scan.dbz >= 5 for scan in scans]):.0%}",

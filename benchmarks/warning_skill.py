@@ -25,10 +25,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.forecasting.depth import depth_between
 from raincast.scans import HISTORY
-from raincast_service.region.assessment import Rainfall
+from raincast_service.region.assessment import Outlook, Rainfall
+from raincast_service.region.place_rain import PERIOD, PlaceRain
 from raincast_service.region.places import Rule
 from raincast_service.region.records import utc
-from raincast_service.region.warnings import RainWarning, Watch
+from raincast_service.region.warnings import RainWarning
+from raincast_service.region.watch import Watch
 
 RULES = [Rule(depth_mm=mm, minutes=60, chance=0.4) for mm in (5, 10, 20)]
 METHODS = "raincast", "extrapolation", "observed rain alone"
@@ -71,10 +73,14 @@ def replay(
     pairs = zip(event.dbz, event.dbz[1:], strict=False)
     fallen = np.stack([depth_between(*pair, minutes=event.step_minutes, **scale) for pair in pairs])
     past_mm, past_covered = squares(fallen, side)
+    periods = np.array([(number * step, (number + 1) * step, False) for number in range(len(fallen))], PERIOD)
+    past = PlaceRain(
+        [str(square) for square in range(len(past_mm))], periods, past_mm * 3600 / step, past_covered
+    )
     watches = {method: Watch(region=method) for method in METHODS}
     ended: dict[str, list[RainWarning]] = defaultdict(list)
     for now in range(2, len(event.dbz)):
-        scans, recent = event.dbz[max(now + 1 - HISTORY, 0) : now + 1], slice(max(now - 3600 // step, 0), now)
+        scans, time = event.dbz[max(now + 1 - HISTORY, 0) : now + 1], now * step
         covered = squares(scans[-1], side)[1]
         for method, model in zip(METHODS, (*models, None), strict=True):
             if model:
@@ -86,24 +92,22 @@ def replay(
             else:
                 totals, known = np.zeros((len(covered), 1)), np.ones((len(covered), 1))
                 members = totals[:, None]
+            outlook = Outlook(step, totals[:, -1], known[:, (known.shape[1] - 1) // 2], known[:, -1])
             rain = Rainfall(
-                edges=tuple(step * (edge - now) for edge in range(recent.start, now + 1)),
-                past_mm=past_mm[:, recent],
-                past_covered=past_covered[:, recent],
-                covered_now=covered,
-                step=step,
-                expected_mm=totals,
-                forecast_covered=known,
+                time, past.during(periods["end"] <= time), covered, outlook, time - step + 1, began=0
             )
             warned, findings = {(one.place, one.rule) for one in watches[method].warnings}, defaultdict(dict)
             for (square, depths), rule in product(enumerate(members), RULES):
-                quick = rain.shortcut(square, rule, MEMBERS, warned=(str(square), rule) in warned)
-                found = findings[str(square)][rule] = quick or rain.assess(square, rule, depths)
+                is_warned = (str(square), rule) in warned
+                quick = rain.shortcut(square, rule, MEMBERS, warned=is_warned)
+                found = findings[str(square)][rule] = quick or rain.assess(
+                    square, rule, depths, warned=is_warned
+                )
                 if method == METHODS[0]:
                     screened[0] += found.met
                     if quick and not quick.met and depths.any():
-                        screened[1] += rain.assess(square, rule, depths).met
-            changes = watches[method].review(now * step, findings)
+                        screened[1] += rain.assess(square, rule, depths, warned=is_warned).met
+            changes = watches[method].note_fallen(time, findings) + watches[method].review(time, findings)
             ended[method] += [warning for _, warning in changes if warning.ended_at]
     return {method: ended[method] + watches[method].warnings for method in METHODS}
 

@@ -10,31 +10,44 @@ const STATES = ["active", "unknown", "quiet"]; // the gravest first
 const REASONS = {
   stale: "the radar is out of date",
   rejected: "the newest scan is not believed",
-  vanished: "the radar has shown nothing since its rain vanished",
+  full: "the service has run out of memory",
   no_forecast: "there is no forecast",
   coverage: "too little of it is observed",
   outside: "it is outside the region",
   pending: "it has yet to be assessed",
+  easing: "it is observed again, and has yet to stay calm",
+  gap: "a gap in the radar could hide that much",
+  coarse: "its earlier rain is known only by the hour",
+  unreachable: "the radar cannot measure that much",
   offline: "the service is not answering",
 };
 
 const askPlaces = lastRequest();
 let listed;
 
-const doubt = (reason) => `Not known: ${REASONS[reason] ?? reason}`;
+const LATE_SECONDS = 300;
 
-function inWords({ state, reason, rule, chance, expected_at, issued_at }) {
-  const event = `${rule.depth_mm} mm in ${rule.minutes} min`;
-  if (state === "unknown") return `Warned of ${event}. ${doubt(reason)}`;
-  if (expected_at === issued_at) return `${event} has fallen`;
-  return `${odds(chance)} chance of ${event}${expected_at ? `, around ${clock(expected_at)}` : ""}`;
+const named = (rule) => `${rule.depth_mm} mm in ${rule.minutes} min`;
+const doubt = (reason, rules = []) => `Not known${rules.length ? ` for ${rules.map(named).join(", ")}` : ""}: ${REASONS[reason] ?? reason}`;
+
+function prospect({ rule, chance, expected_at, issued_at, reached_at, easing_since }) {
+  if (expected_at === issued_at) return `${named(rule)} has fallen`;
+  if (expected_at > issued_at) return `${odds(chance)} chance of ${named(rule)}, around ${clock(expected_at)}`;
+  if (reached_at) return `${named(rule)} had fallen by ${clock(reached_at)}`;
+  return easing_since ? `Warned of ${named(rule)}, and easing` : `Nearly ${named(rule)} may fall`;
+}
+
+function inWords(warning) {
+  const { state, reason, rule, delay_seconds } = warning;
+  if (state === "unknown") return `Warned of ${named(rule)}. ${doubt(reason)}`;
+  return prospect(warning) + (delay_seconds > LATE_SECONDS ? ` (radar ${Math.round(delay_seconds / 60)} min late)` : "");
 }
 
 /** Each place as {name, geometry, state, words}, the gravest first. */
 export async function readWatched(path) {
   const { places_version, warnings, unknown } = await request(`${path}/warnings`);
   const { features } = places_version ? await askPlaces(places_version, `${path}/places`) : { features: [] };
-  const doubts = new Map(unknown.map(({ place, reason }) => [place, doubt(reason)]));
+  const doubts = new Map(unknown.map(({ place, reason, rules }) => [place, doubt(reason, rules)]));
   const places = features.map(({ geometry, properties: { name } }) => {
     const own = warnings.filter(({ place }) => place === name);
     const state = own.some((warning) => warning.state === "active") ? "active" : own.length || doubts.has(name) ? "unknown" : "quiet";

@@ -33,9 +33,9 @@ class Totals:
 
     @cached_property
     def id(self) -> str:
-        """What lies under it never changes."""
+        """Changes whenever a value does, so an address with this id can be cached for good."""
         parts = [
-            (since, until, [(piece.accumulation.source, *piece[1:]) for piece in pieces])
+            (since, until, [(piece.accumulation.version, *piece[1:]) for piece in pieces])
             for since, until, pieces in self.windows.values()
         ]
         return fingerprint(parts, self.grid)

@@ -31,7 +31,7 @@ class PastWindow(TypedDict):
         Field(description="What was observed, so more may have fallen. Null if nothing was observed."),
     ]
     covered_share: Annotated[float, Field(description="Of the time, and of an area, what was observed.")]
-    since: Annotated[Time, Field(description="A window of over an hour may start at the nearest whole hour.")]
+    since: Annotated[Time, Field(description="The window of `24h` may start at the nearest whole hour.")]
     until: Annotated[Time, Field(description="The newest scan that has been counted.")]
 
 

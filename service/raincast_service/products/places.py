@@ -20,7 +20,15 @@ from raincast_service.geo.catchment import (
     shape_of,
 )
 from raincast_service.geo.grid import Grid
-from raincast_service.region.places import MAX_PLACES, Geometry, Place, PlaceName, Rules, check_limits
+from raincast_service.region.places import (
+    MAX_PLACES,
+    Geometry,
+    Place,
+    PlaceName,
+    Rules,
+    check_limits,
+    highest_rate,
+)
 from raincast_service.region.records import fingerprint
 from raincast_service.region.state import Region
 
@@ -39,6 +47,12 @@ Outline = Annotated[PointGeometry | Polygon | MultiPolygon, Field(discriminator=
 
 class PlaceBody(BaseModel, extra="forbid"):
     name: PlaceName | None = Field(None, description="In a request it must be the one in the URL.")
+    geometry: Outline
+    rules: Rules
+
+
+class PlaceReply(BaseModel):
+    name: str
     geometry: Outline
     rules: Rules
 
@@ -95,11 +109,12 @@ def check_places(region: Region, bodies: Mapping[str, PlaceBody]) -> Checked:
     outlines = [body.geometry for body in bodies.values() if not isinstance(body.geometry, PointGeometry)]
     check_limits(vertices=sum(len(ring) for one in outlines for rings in one.parts() for ring in rings))
     checked: Checked = {}
-    shapes = []
+    shapes, max_mm_h = [], highest_rate(region)
     for name, body in bodies.items():
         try:
             if body.name not in (None, name):
                 raise BadRequest(f"the body names it {body.name!r}")
+            _check_rules(body.rules, max_mm_h)
             shapes.append(shape := _shape(body.geometry))
         except RaincastError as error:
             raise type(error)(f"place {name!r}: {error}") from None
@@ -115,6 +130,16 @@ def check_places(region: Region, bodies: Mapping[str, PlaceBody]) -> Checked:
             if catchment is None:
                 raise BadPolygon(f"place {name!r} lies outside the region, which is {region.grid.describe()}")
     return checked
+
+
+def _check_rules(rules: Rules, max_mm_h: float) -> None:
+    for rule in rules:
+        if not rule.can_be_met(max_mm_h):
+            raise BadRequest(
+                f"{rule.text} can never be met: the hail cap allows {max_mm_h:.0f} mm/h, which is "
+                f"{max_mm_h * rule.minutes / 60:.1f} mm in that time. Lower the depth, or raise cap_dbz "
+                "in the region's setting zr"
+            )
 
 
 def _shape(outline: PointGeometry | Polygon | MultiPolygon) -> shapely.Geometry:

@@ -1,11 +1,13 @@
 """A watched place and its rules. Their JSON is part of the stored format."""
 
+import math
 import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from raincast_service.errors import TooLarge
+from raincast_service.region.state import Region
 
 MAX_RULES = 5
 MAX_MINUTES = 24 * 60  # as far back as observed depths are kept
@@ -25,6 +27,20 @@ class Rule(BaseModel):
     minutes: int = Field(ge=1, le=MAX_MINUTES, description="Of observed and forecast rain together.")
     chance: float = Field(gt=0, le=1, strict=True, description="A share, and not a percentage.")
 
+    @property
+    def text(self) -> str:
+        return f"{self.depth_mm:g} mm within {self.minutes} minutes"
+
+    def can_be_met(self, max_mm_h: float) -> bool:
+        return self.depth_mm <= max_mm_h * self.minutes / 60
+
+
+def highest_rate(region: Region) -> float:
+    """The mm/h of the hail cap, if the region is known to get reflectivity. Rain that is sent has no cap."""
+    if not (region.feed and region.feed.reflectivity):
+        return math.inf
+    return float(region.scoring.zr.rain_rate(region.scoring.zr.cap_dbz))
+
 
 def _distinct(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     if len(set(rules)) < len(rules):
@@ -37,17 +53,33 @@ def _addressable(name: str) -> str:
         raise ValueError("a name is one line of text, with no control characters")
     if {".", ".."} & set(name.split("/")):
         raise ValueError("a name cannot be . or .., which URLs leave out")
-    return unicodedata.normalize("NFC", name)  # an accent has two spellings, which look the same
+    return name
+
+
+def _one_spelling(name: str) -> str:
+    """An accent has two spellings, which look the same."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _short(name: str) -> str:
+    if len(name) > MAX_NAME:
+        raise ValueError(
+            f"a name has at most {MAX_NAME} characters, and this has {len(name)} in Unicode's form NFC"
+        )
+    return name
 
 
 Rules = Annotated[
     tuple[Rule, ...], Field(min_length=1, max_length=MAX_RULES, fail_fast=True), AfterValidator(_distinct)
 ]
-PlaceName = Annotated[
+# For finding a place. It has no limit, because release 0.3.0 stored names that had grown in form NFC.
+StoredName = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME),
+    StringConstraints(strip_whitespace=True, min_length=1),
     AfterValidator(_addressable),
+    AfterValidator(_one_spelling),
 ]
+PlaceName = Annotated[StoredName, AfterValidator(_short)]
 
 
 class Place(BaseModel):

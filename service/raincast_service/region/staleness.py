@@ -13,16 +13,19 @@ def age(seconds: int) -> int:
     return round(time.time() - seconds)
 
 
-def is_stale(region: Region, source: Frame | ForecastRecord | None = None) -> bool:
+def is_stale(
+    region: Region, source: Frame | ForecastRecord | None = None, clock: float | None = None
+) -> bool:
     """Whether a scan or a forecast is over three steps old. While no step is known, the longest is assumed.
 
     With no `source` it judges the region: by its newest forecast, or without one by its newest scan.
+    `clock` is the present, if not by this process's clock.
     """
     source = source or region.forecast or (region.frames[-1] if region.frames else None)
     if source is None or region.settings.replay:
         return False
     step = source.step if isinstance(source, ForecastRecord) else region.step or MAX_STEP
-    return age(source.time) > STALE_STEPS * step
+    return round((clock or time.time()) - source.time) > STALE_STEPS * step
 
 
 def scans_are_stale(region: Region) -> bool:

@@ -11,11 +11,10 @@ from contextlib import suppress
 
 import httpx
 from redis.asyncio import Redis
-from redis.asyncio.lock import Lock
 from redis.exceptions import RedisError
 
 from raincast_service.settings import Settings
-from raincast_service.store.outbox import SENDER, Message, Outbox
+from raincast_service.store.outbox import SENDER, Message, Outbox, SenderLock
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class Webhook:
     def __init__(self, redis: Redis, http: httpx.AsyncClient, url: str, settings: Settings) -> None:
         self._http, self._url, self._keys = http, url, settings.webhook_keys
         self.outbox = Outbox(redis)
-        self._lock = Lock(redis, SENDER, timeout=settings.lease_seconds, thread_local=False)
+        self._lock = SenderLock(redis, SENDER, timeout=settings.lease_seconds, thread_local=False)
         self._renew_seconds = settings.lease_seconds / 4
         self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._fault: str | None = None

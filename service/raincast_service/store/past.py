@@ -3,8 +3,9 @@
 Layer 0 is the mean rate over the accumulation's time, in which unobserved time counts as 0. A rate keeps
 round numbers round, where the depth of a step would not. Layer 1 is the share of the time that was observed.
 
-A tile of rates is a header and then whole steps, under zstd. Each has those above and before it taken off,
-and its sign moved to the lowest bit, which makes widespread rain up to a half smaller.
+A tile of rates is a header and then whole numbers, under zstd. The numbers are differences between
+neighbouring pixels, first down the columns and then along the rows, with the sign in the lowest bit. Smooth
+rain then has mostly small numbers, which makes it up to a half smaller.
 """
 
 import struct
@@ -22,7 +23,7 @@ from raincast_service.store import tiles
 from raincast_service.store.regions import Store
 from raincast_service.store.tiles import Address, Place
 
-# Steps for each mm/h. Totals that a radar sent get the finer ones, so that their sum stays exact.
+# Rates are in hundredths of a mm/h. Totals that a radar sent get thousandths, so that their sum stays exact.
 STEPS, FINE_STEPS = 100, 1000
 MAX_STORED = 2**27  # leaves room for the differences and their sign
 COVERED = tiles.Packing("<u2", HOUR)
@@ -59,13 +60,6 @@ def _decode_rates(blob: bytes) -> Field:
 def addresses(accumulation: Accumulation) -> list[Address]:
     rates = tiles.Derived(tiles.EXACT, _decode_rates)
     return [Address(accumulation.stack, 0, rates), Address(accumulation.stack, 1, COVERED)]
-
-
-async def read_rain(
-    store: Store, region: Region, accumulation: Accumulation, window: tiles.Window | None = None
-) -> Rain:
-    mm_h, covered = tiles.fields(await store.layers(region, addresses(accumulation), window))
-    return Rain(mm_h * np.float32(accumulation.seconds / HOUR), covered)
 
 
 async def read_blobs(

@@ -5,9 +5,12 @@
     raincast:region:NAME:watch:geometries    hash of their GeoJSON geometries
     raincast:region:NAME:watch:history       sorted set of the warnings that have ended, by when
     raincast:region:NAME:watch:changes       sorted set of the newest changes, by their event's number
+    raincast:region:NAME:watch:rain          each place's rain; see `place_rain`
+    raincast:region:NAME:watch:full          set while Redis is full, and until the watch is next written
     raincast:watch:due                       sorted set of watched regions, by when each turns stale
 
 Each change is one transaction on the region's state, which also queues its events and webhook messages.
+What is overdue is judged by Redis's clock, so processes whose clocks differ still agree.
 """
 
 import json
@@ -15,8 +18,9 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from redis.asyncio.client import Pipeline
 from redis.exceptions import OutOfMemoryError
@@ -24,11 +28,11 @@ from redis.exceptions import OutOfMemoryError
 from raincast_service.errors import RaincastError
 from raincast_service.region.places import Geometry, Place, check_limits
 from raincast_service.region.records import Event, utc
-from raincast_service.region.staleness import STALE_STEPS
-from raincast_service.region.state import NotFound, Region
-from raincast_service.region.warnings import Change, RainWarning, Watch
-from raincast_service.store import outbox
-from raincast_service.store.regions import WATCH_DUE, Store, key
+from raincast_service.region.state import FORMAT, NotFound, Region
+from raincast_service.region.warnings import RainWarning
+from raincast_service.region.watch import Change, Notice, Watch
+from raincast_service.store import migrations, outbox
+from raincast_service.store.regions import WATCH_DUE, Store, UnknownFormat, key
 
 HISTORY_SECONDS = 30 * 24 * 3600
 MAX_HISTORY = 10_000  # about 6 MB
@@ -38,12 +42,32 @@ CHANGES_SECONDS = 24 * 3600
 Edits = Mapping[str, tuple[Place, Geometry] | None]  # None removes a place
 
 
+class _Versioned(BaseModel):
+    format: int = 3  # which had no number
+
+
 def _key(region: str, part: str) -> str:
     return key(region, f"watch:{part}")
 
 
-def _watch(region: str, state: bytes | None) -> Watch:
-    return Watch.model_validate_json(state) if state else Watch(region=region)
+def _watch(region: str, state: bytes | None, was_full: object) -> Watch:
+    watch = _parse(region, state)
+    if was_full:
+        watch.blind, watch.interrupted = "full", True
+    return watch
+
+
+def _parse(region: str, state: bytes | None) -> Watch:
+    if state is None:
+        return Watch(region=region)
+    if (found := _Versioned.model_validate_json(state).format) > FORMAT:
+        raise UnknownFormat(
+            f"the warnings of region {region!r} are stored in format {found}, and this release reads up to "
+            f"format {FORMAT}: upgrade raincast"
+        )
+    if found < FORMAT:
+        return Watch.model_validate(migrations.upgrade_watch(json.loads(state)))
+    return Watch.model_validate_json(state)
 
 
 def _places(found: Mapping[bytes, bytes]) -> dict[str, Place]:
@@ -63,7 +87,11 @@ class Watches:
         return {name.decode() for name in await self._redis.zrange(WATCH_DUE, 0, -1)}
 
     async def watch(self, region: str) -> Watch:
-        return _watch(region, await self._redis.get(_key(region, "state")))
+        return _watch(region, *await self._redis.mget(_key(region, "state"), _key(region, "full")))
+
+    async def clock(self) -> float:
+        seconds, microseconds = await self._redis.time()
+        return seconds + microseconds / 1e6
 
     async def names(self, region: str) -> list[str]:
         return sorted(name.decode() for name in await self._redis.hkeys(_key(region, "places")))
@@ -115,9 +143,9 @@ class Watches:
                     writes.hset(_key(name, "places"), label, edit[0].model_dump_json())
                     writes.hset(_key(name, "geometries"), label, to_json(edit[1]))
             region.call_worker()
-            return watch.edit(old, new, utc(int(time.time())))
+            return watch.edit(old, new, region.past.until or 0, utc(int(time.time())))
 
-        await self._update(name, change, old)
+        await self.update(name, change, old)
 
     async def withdraw_all(self, name: str) -> None:
         """Before a region is deleted, which must also work if it is damaged or Redis is full."""
@@ -125,64 +153,79 @@ class Watches:
             if (await self.watch(name)).warnings:
                 await self.edit(name, dict.fromkeys(await self.names(name)))
 
-    async def update(self, name: str, change: Callable[[Region, Watch], list[Change]]) -> None:
-        await self._update(name, lambda region, watch, _: change(region, watch))
-
     async def sweep(self) -> None:
-        """Turn unknown the warnings of regions whose forecasts have stopped. No job comes for those."""
-
-        def check(region: Region, watch: Watch) -> list[Change]:
-            reason = watch.why_blind(region, watch.issued_at)
-            return watch.lose(reason) if reason else []
-
-        for name in await self._redis.zrangebyscore(WATCH_DUE, 0, time.time()):
+        """Turn blind the regions that get no job: their forecasts have stopped, or Redis is full."""
+        if await outbox.is_full(self._redis):
+            chore, names = self._report_full, await self.regions()
+        else:
+            clock = await self.clock()
+            chore = partial(self._expire, clock)
+            names = {name.decode() for name in await self._redis.zrangebyscore(WATCH_DUE, 0, clock)}
+        for name in names:
             with suppress(RaincastError, ValidationError):  # just deleted, or not for this release to read
-                await self.update(name.decode(), check)
+                await chore(name)
 
-    async def _update(
+    async def _expire(self, clock: float, name: str) -> None:
+        def check(region: Region, watch: Watch, _: Pipeline) -> list[Change]:
+            reason = watch.why_blind(region, clock)
+            return watch.lose(reason, region) if reason else []
+
+        await self.update(name, check)
+
+    async def _report_full(self, name: str) -> None:
+        """No transaction can run, so a marker stands in for the change until one can."""
+        if await self._redis.exists(_key(name, "full")) or not await self._redis.exists(_key(name, "places")):
+            return
+        watch, region = await self.watch(name), await self._store.region(name)
+        watch.lose("full", region)
+        if watch.notices:
+            message = None if region.settings.replay else _notice_message(watch, watch.notices[0])
+            await outbox.add_once(self._redis, _key(name, "full"), message)
+
+    async def update(
         self,
         name: str,
         change: Callable[[Region, Watch, Pipeline], list[Change]],
         places: dict[str, Place] | None = None,
     ) -> None:
         """`places` is filled with the region's, before `change` is called."""
-        state, wanted = None, False
+        state, was_full, wanted = None, False, False
 
         async def read(_: Region, reads: Pipeline) -> None:
-            nonlocal state, wanted
-            state, wanted = await reads.mget(_key(name, "state"), outbox.WANTED)
+            nonlocal state, was_full, wanted
+            state, was_full, wanted = await reads.mget(_key(name, "state"), _key(name, "full"), outbox.WANTED)
             if places is not None:
                 places.clear()
                 places.update(_places(await reads.hgetall(_key(name, "places"))))
 
         def write(region: Region, writes: Pipeline) -> None:
-            watch = _watch(name, state)
-            interrupted = watch.interrupted
+            watch = _watch(name, state, was_full)
+            if was_full:
+                writes.delete(_key(name, "full"))
             changes = change(region, watch, writes)
             writes.set(_key(name, "state"), watch.model_dump_json(round_trip=True))
-            writes.zadd(WATCH_DUE, {name: _due(region, watch)})
+            writes.zadd(WATCH_DUE, {name: math.inf if watch.interrupted else watch.expires_at(region)})
             if changes:
                 _announce(region, changes, writes)
                 _keep(name, [warning for _, warning in changes if warning.ended_at], writes)
             if wanted and not region.settings.replay:
                 for kind, warning in changes:
-                    outbox.add(writes, f"{name}/{warning.place}", f"warning.{kind}", warning)
-                if watch.interrupted != interrupted and watch.issued_at is not None:
-                    data = {"region": name, "reason": watch.blind, "issued_at": utc(watch.issued_at)}
-                    kind_of = "watch.interrupted" if watch.interrupted else "watch.resumed"
-                    outbox.add(writes, name, kind_of, data | {"text": watch.text})
+                    outbox.add(writes, outbox.fields(f"{name}/{warning.place}", f"warning.{kind}", warning))
+                for notice in watch.notices:
+                    outbox.add(writes, _notice_message(watch, notice))
 
         await self._store.update(name, write, prepare=read)
 
 
-def _due(region: Region, watch: Watch) -> float:
-    """When `sweep` should look at the region."""
-    if watch.issued_at is None or watch.interrupted:
-        return math.inf
-    steps = [record.step for record in region.forecasts if record.time == watch.issued_at]
-    if not steps:
-        return 0
-    return math.inf if region.settings.replay else watch.issued_at + STALE_STEPS * steps[0] + 1
+def _notice_message(watch: Watch, notice: Notice) -> dict[str, str | bytes]:
+    data = {
+        "region": watch.region,
+        "reason": notice.reason,
+        "places": notice.places,
+        "issued_at": None if watch.issued_at is None else utc(watch.issued_at),
+        "text": notice.text,
+    }
+    return outbox.fields(watch.region, f"watch.{notice.kind}", data)
 
 
 def _announce(region: Region, changes: list[Change], writes: Pipeline) -> None:

@@ -2,34 +2,35 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
 from cachetools import LRUCache
+from redis.asyncio.client import Pipeline
 from redis.exceptions import RedisError
 
-from raincast_service.geo.grid import Floats, Grid
+from raincast_service.geo.grid import Grid
 from raincast_service.products.members import mean_depths
 from raincast_service.products.places import lay_places
-from raincast_service.products.zones import Summary, Zones
+from raincast_service.products.zones import Zones
 from raincast_service.region.assessment import Rainfall
-from raincast_service.region.past import HOUR, Piece
-from raincast_service.region.places import Place, Rule
+from raincast_service.region.counting import MAX_STEPS_APART
+from raincast_service.region.past import HOUR, KEPT_SECONDS, STEPS_KEPT_SECONDS
+from raincast_service.region.places import Place, Rule, highest_rate
 from raincast_service.region.records import ForecastRecord
 from raincast_service.region.state import NotFound, Region
-from raincast_service.region.warnings import Change, Findings, Watch, why_blind
-from raincast_service.store import layout, past, tiles
+from raincast_service.region.watch import Change, Findings, Watch
+from raincast_service.store import place_rain
 from raincast_service.store.regions import Replaced, Store
-from raincast_service.store.stack import read_stack
 from raincast_service.store.watch import Watches
 from raincast_service.worker import metrics
+from raincast_service.worker.place_means import PlaceMeans
 
 log = logging.getLogger(__name__)
 
 CACHE_BYTES = 256 * 2**20
-PERIOD_BYTES = 4000  # for each place: room for a day of depths at the shortest step
+MEANS_BYTES = 4000  # for each place: room for the steps that `PlaceMeans` remembers
 
 
 @dataclass
@@ -38,51 +39,117 @@ class Layout:
 
     version: str
     grid: Grid
-    rules: dict[str, tuple[Rule, ...]]  # of the places in `zones`, in their order
-    zones: Zones
+    rules: dict[str, tuple[Rule, ...]]  # of the places on the grid, in the order of `means`
+    means: PlaceMeans
     outside: list[str]
-    # By an accumulation's stack: each place's depth and covered share. A job then reads only the newest.
-    observed: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
-    last: tuple[object, Summary] | None = None  # of the tiles last read; in dry weather the same come again
 
     @property
     def nbytes(self) -> int:
-        return min(sum(one.weights.nbytes + PERIOD_BYTES for one in self.zones.catchments), CACHE_BYTES)
+        return min(sum(one.weights.nbytes + MEANS_BYTES for one in self.means.zones.catchments), CACHE_BYTES)
 
 
 _layouts = LRUCache[str, Layout](CACHE_BYTES, lambda held: held.nbytes)
 
 
-async def review(store: Store, name: str) -> None:
-    """A fault here does not fail the job. Warnings that are not renewed turn unknown by themselves."""
+async def review(store: Store, region: Region) -> None:
+    """Of a region whose rain has been counted up to its newest scan.
+
+    A fault here does not fail the job. Warnings that are not renewed turn unknown by themselves.
+    """
     try:
-        if (watch := await Watches(store).watch(name)).places_version:
+        if region.frames and (watch := await Watches(store).watch(region.name)).places_version:
             with metrics.WARNINGS.time():
-                await _review(store, await store.region(name), watch)
+                await _review(store, region, watch)
     except RedisError, Replaced, NotFound:
         raise
     except Exception:
-        log.exception("The places of region %s could not be assessed", name)
+        log.exception("The places of region %s could not be assessed", region.name)
         metrics.WARNING_FAILURES.inc()
 
 
 async def _review(store: Store, region: Region, seen: Watch) -> None:
-    record, findings = region.forecast, None
-    if record and not why_blind(region):
-        places = await _layout(store, region, str(seen.places_version))
-        if not (places.rules or places.outside):
-            return
-        findings = await assess(store, region, record, places, seen)
+    watches, now = Watches(store), region.frames[-1].time
+    places = await _layout(store, region, str(seen.places_version))
+    if not (places.rules or places.outside):
+        return
+    clock = await watches.clock()
+    record = None if seen.why_unusable(region, clock) else region.forecast
+    first_end, began = _first_end(region, seen), _began(region)
+    longest = 60 * max((rule.minutes for rules in places.rules.values() for rule in rules), default=0)
+    update = await _update_rain(store, region, seen, places.means, first_end - longest)
 
-    def change(now: Region, watch: Watch) -> list[Change]:
-        watch.note_outage(now)
-        if reason := watch.why_blind(now):
-            return watch.lose(reason)
-        if record and findings and (now.forecast, watch.places_version) == (record, seen.places_version):
-            return watch.review(record.time, findings)
-        return []  # whatever changed meanwhile has called for another job
+    findings: dict = dict.fromkeys(places.outside)
+    if places.rules:
+        past = update.rain.of(places.means.outlines)
+        # The record outlasts `DELETE frames`, but rules start afresh with the totals.
+        ends = past.periods["end"]
+        past = past.during((past.periods["start"] >= began) & (ends > first_end - longest) & (ends <= now))
+        covered_now, outlook = await places.means.present(store, region, record)
+        rain = Rainfall(now, past, covered_now, outlook, first_end, began, highest_rate(region))
+        findings |= await _assess(store, region, record, places, rain, seen)
 
-    await Watches(store).update(region.name, change)
+    def change(present: Region, watch: Watch, writes: Pipeline) -> list[Change]:
+        if _basis(present, watch) != _basis(region, seen):
+            return []  # whatever changed meanwhile has called for another job
+        place_rain.write(writes, region.name, update)
+        watch.settle(_settled(region), first_end, now)
+        return watch.assess(region, findings, clock)
+
+    await watches.update(region.name, change)
+
+
+def _has_running_totals(region: Region) -> bool:
+    return (region.frames[-1].period_seconds or 0) > MAX_STEPS_APART * (region.step or np.inf)
+
+
+def _basis(region: Region, watch: Watch) -> object:
+    """Changes with the region's totals or its places."""
+    return region.past.added, region.past.until, watch.places_version
+
+
+def _began(region: Region) -> int:
+    return region.frames[-1].time if region.past.began is None else region.past.began
+
+
+def _settled(region: Region) -> int:
+    """Up to when no scan can change the region's totals any more."""
+    oldest = (region.past.scans or region.buffer)[0]
+    return oldest.time - round(oldest.period_seconds or 0)
+
+
+def _changed_since(region: Region, watch: Watch) -> int:
+    """From when on the region's totals may differ from those that were last assessed."""
+    since = min(_settled(region), watch.settled_until or watch.began)
+    return max(since, region.frames[-1].time - KEPT_SECONDS, _began(region))
+
+
+def _first_end(region: Region, watch: Watch) -> int:
+    """The end of the oldest window to look at: one that is new, or whose rain a scan may have changed."""
+    now = region.frames[-1].time
+    if _has_running_totals(region):  # they add up exactly only back from the newest
+        return min((watch.counted_until or now) + 1, now)
+    return _changed_since(region, watch)
+
+
+async def _update_rain(
+    store: Store, region: Region, watch: Watch, means: PlaceMeans, needed_since: int
+) -> place_rain.Update:
+    """Bring the places' stored rain up to date with the totals. A new place gets all that those hold."""
+    now, since = region.frames[-1].time, _changed_since(region, watch)
+    if _has_running_totals(region):  # each scan fits them end to end anew
+        since = min(since, max(now - STEPS_KEPT_SECONDS, _began(region)))
+    oldest = max(now - KEPT_SECONDS - HOUR, _began(region))
+
+    followed = await place_rain.followed(store.redis, region.name) if watch.counted_until else set()
+    new = [number for number, outline in enumerate(means.outlines) if outline not in followed]
+    changed_since = min(since, oldest) if new else since
+    rain = await place_rain.read(store.redis, region.name, min(changed_since, needed_since), now)
+    if len(new) < len(means.outlines):
+        rain = rain.rewritten(await means.fallen(store, region, since, now), since, now)
+    if new:
+        rain = rain.rewritten(await means.of(new).fallen(store, region, oldest, now), oldest, now)
+    expired = await place_rain.expired(store.redis, region.name, now)
+    return place_rain.Update(rain, changed_since, now, means.outlines, expired)
 
 
 async def _layout(store: Store, region: Region, version: str) -> Layout:
@@ -97,80 +164,29 @@ def _lay_out(version: str, grid: Grid, places: dict[str, tuple[Place, bytes]]) -
     shapes = [shapely.from_geojson(geometry) for _, geometry in places.values()]
     inside = {name: one for name, one in zip(places, lay_places(grid, shapes), strict=True) if one}
     rules = {name: places[name][0].rules for name in inside}
-    return Layout(version, grid, rules, Zones(list(inside.values())), sorted(places.keys() - inside.keys()))
+    means = PlaceMeans([places[name][0].outline for name in inside], Zones(list(inside.values())))
+    return Layout(version, grid, rules, means, sorted(places.keys() - inside.keys()))
 
 
-async def assess(
-    store: Store, region: Region, record: ForecastRecord, places: Layout, watch: Watch
+async def _assess(
+    store: Store, region: Region, record: ForecastRecord | None, places: Layout, rain: Rainfall, watch: Watch
 ) -> Findings:
     """Members are drawn only for the places that have a warning or may get one."""
-    findings: dict = dict.fromkeys(places.outside)
-    if not places.rules:
-        return findings
-    # After a burst of scans, what fell is wanted for the issue times that were skipped too.
-    skipped = min(max(record.time - (watch.issued_at or record.time), 0), HOUR) if watch.warnings else 0
-    seconds = 60 * max(rule.minutes for rules in places.rules.values() for rule in rules) + skipped
-    rain = await _rainfall(store, region, record, places, seconds)
-
-    warned, wanted = {(warning.place, warning.rule) for warning in watch.warnings}, []
-    count = region.settings.members
+    warned, count = {(warning.place, warning.rule) for warning in watch.warnings}, region.settings.members
+    findings: dict = {}
+    wanted = []
     for number, (name, rules) in enumerate(places.rules.items()):
         findings[name] = {
-            one: rain.shortcut(number, one, count, warned=(name, one) in warned) for one in rules
+            rule: rain.shortcut(number, rule, count, warned=(name, rule) in warned) for rule in rules
         }
         if None in findings[name].values():
             wanted.append((number, name))
-    if wanted:
-        zones = Zones([places.zones.catchments[number] for number, _ in wanted])
+    if record and wanted:
+        zones = places.means.of([number for number, _ in wanted]).zones
         members = await mean_depths(store, region, record, zones, count)
         for (number, name), depths in zip(wanted, members.depths, strict=True):
-            findings[name] = {rule: rain.assess(number, rule, depths) for rule in places.rules[name]}
+            findings[name] = {
+                rule: rain.assess(number, rule, depths, warned=(name, rule) in warned)
+                for rule in places.rules[name]
+            }
     return findings
-
-
-async def _rainfall(
-    store: Store, region: Region, record: ForecastRecord, places: Layout, seconds: int
-) -> Rainfall:
-    pieces = region.past.pieces(region.scoring.relation, record.time - seconds, record.time)
-    unread = list({piece.accumulation for piece in pieces if piece.accumulation.stack not in places.observed})
-    leads = len(record.leads)
-    addresses = [
-        layout.scan_address(region.frames[-1]),
-        layout.address(record, "accumulation", (leads - 1) // 2),
-        layout.address(record, "accumulation", leads - 1),
-    ]
-    for accumulation in unread:
-        rates, covered = past.addresses(accumulation)
-        addresses += [rates, covered, covered._replace(codec=_EVER_COVERED)]
-    stack = await read_stack(store, region, addresses, places.zones.places)
-    read = leads, hash(tuple(chain(*stack.blobs.values())))
-    if not places.last or places.last[0] != read:
-        places.last = read, await asyncio.to_thread(places.zones.summarise, len(addresses), stack.at)
-    summary = places.last[1]
-
-    means, shares = np.nan_to_num(summary.mean.T), summary.share.T  # (layer, place)
-    for accumulation, first in zip(unread, range(3, 3 + 3 * len(unread), 3), strict=True):
-        mm_h, covered, ever = means[first : first + 3]
-        depth = mm_h * accumulation.seconds / HOUR / np.where(ever > 0, ever, 1)
-        places.observed[accumulation.stack] = depth, covered * shares[first]
-    for gone in places.observed.keys() - region.past.stacks:
-        del places.observed[gone]
-
-    edges, past_mm, past_covered = _periods(pieces, places, record.time, seconds)
-    ahead, trusted = (means[1:3].T, shares[1:3].T), None
-    return Rainfall(edges, past_mm, past_covered, shares[0], record.step, *ahead, trusted)
-
-
-def _periods(
-    pieces: list[Piece], places: Layout, issued: int, seconds: int
-) -> tuple[tuple[float, ...], Floats, Floats]:
-    """The first three fields of a `Rainfall`. A gap between pieces is a period that is not covered."""
-    edges = sorted({issued - seconds, issued, *(time for one in pieces for time in (one.start, one.end))})
-    depths, covered = np.zeros((2, len(places.rules), len(edges) - 1))
-    for piece in pieces:
-        period, (depth, share) = edges.index(piece.start), places.observed[piece.accumulation.stack]
-        depths[:, period], covered[:, period] = depth * piece.share, share
-    return tuple(edge - issued for edge in edges), depths, covered
-
-
-_EVER_COVERED = tiles.Derived(tiles.EXACT, lambda blob: (past.COVERED.decode(blob) > 0).astype("f4"))

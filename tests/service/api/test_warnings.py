@@ -204,6 +204,7 @@ def test_bad_places_are_refused_by_their_cause(region):
         (put(region, "a", rules=[]), 422, "rules"),
         (put(region, "a\tb"), 422, "control"),
         (put(region, "a" * 101), 422, "100"),
+        (put(region, "\u0958" * 100), 422, "this has 200"),
         (region.query("places", collection({"properties": {"ID": 1}}, rules=[RULE])), 422, "are ID"),
         (region.query("places", collection({"id": "a"}, {"id": "a"}, rules=[RULE])), 422, "also named"),
         (region.query("places", collection({"id": "a", "properties": {"rules": "[" * 9999}})), 422, "rules"),
@@ -250,6 +251,20 @@ class Receiver(ThreadingHTTPServer):
         return [one["type"] for one in dict(self.taken).values() if one["data"].get("place") == place]
 
 
+def sweep(redis_server, seconds_later=0):
+    """What every process does each second, as if Redis's clock were so far on."""
+
+    class Later(Watches):
+        async def clock(self):
+            return await super().clock() + seconds_later
+
+    async def run():
+        async with connect(Settings(redis_url=redis_server.url)) as redis:
+            await Later(Store(redis, 10)).sweep()
+
+    asyncio.run(run())
+
+
 def test_the_webhook_outlasts_a_kill_and_a_bad_receiver_and_tells_of_a_stopped_feed(
     redis_server, tmp_path, monkeypatch
 ):
@@ -264,7 +279,7 @@ def test_the_webhook_outlasts_a_kill_and_a_bad_receiver_and_tells_of_a_stopped_f
         "webhook_url": f"http://127.0.0.1:{port}/hook/private-token",
         "webhook_secret": f"{SECRET},{OLD_SECRET}",
     }
-    lately = time.time() - at(3).timestamp()
+    lately = time.time() - at(3).timestamp() - 16 * 60  # a feed that is late is still watched
     with (tmp_path / "log").open("w") as log, Service(stderr=log, **settings) as service:
         live, replay = service.region("live"), service.region("replay")
         refusal(put(live, "Weir"), 401)
@@ -281,16 +296,14 @@ def test_the_webhook_outlasts_a_kill_and_a_bad_receiver_and_tells_of_a_stopped_f
             process.kill()
     assert not any(secret in (tmp_path / "log").read_text() for secret in ("private-token", SECRET[6:]))
 
-    async def sweep():
-        async with connect(Settings(redis_url=redis_server.url)) as redis:
-            await Watches(Store(redis, 10)).sweep()
-
     with Receiver(port) as receiver, Service("--no-worker", **settings) as service:
         live = service.region("live")
-        with monkeypatch.context() as patch:  # the library checks a signature's age by another clock
+        with monkeypatch.context() as patch:  # a process whose own clock is ahead changes nothing
             later = time.time() + 1000
             patch.setattr(time, "time", lambda: later)
-            asyncio.run(sweep())
+            sweep(redis_server)
+        assert states(live) == dict.fromkeys(["Slow", "Weir", ODD_NAME], ("active", None))
+        sweep(redis_server, seconds_later=1000)
         assert states(live) == dict.fromkeys(["Slow", "Weir", ODD_NAME], ("unknown", "stale"))
         assert states(service.region("replay")) == {"Replayed": ("active", None)}
         service.http.delete(live.path, headers={"Authorization": f"Bearer {key}"}).raise_for_status()

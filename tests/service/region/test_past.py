@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from raincast_service.region.past import HOUR, WINDOWS, Past
+from raincast_service.region import counting
+from raincast_service.region.past import HOUR, MAX_WAITING, WINDOWS, Past
 from raincast_service.region.records import Frame
 
 
@@ -13,6 +14,10 @@ from raincast_service.region.records import Frame
 def test_steady_rain_adds_up_to_the_time_that_is_covered(seed):
     """It rains 1 mm a second, so every depth is known without any field."""
     draw, past, frames, depths = random.Random(seed), Past(), [], {}
+
+    def depth_of(pieces):
+        return sum(depths[piece.accumulation.storage] * piece.share for piece in pieces)
+
     step = draw.choice([120, 300, 420, 900, HOUR])
     period, lost = draw.choice([None, step, HOUR]), draw.choice([0, 0.1])
     first = draw.randrange(10**9, 2 * 10**9)
@@ -24,20 +29,21 @@ def test_steady_rain_adds_up_to_the_time_that_is_covered(seed):
         frames = frames[-10:]
         if draw.random() < 0.7 and time + 3 * step < first + 27 * HOUR:
             continue  # the worker is behind
-        while plan := past.plan(frames, "accumulation" if period else "rain_rate", step, None):
-            made = {new: new.seconds for new, _ in plan.steps}
-            made |= {new: sum(depths[one] * share for one, _, _, share in parts) for new, parts in plan.hours}
-            depths |= made
-            past.record(plan, list(made))
+        while plan := counting.plan(past, frames, "accumulation" if period else "rain_rate", step, None):
+            made = {new: new.seconds for new, *_ in plan.steps}
+            made |= {new: depth_of(pieces) for new, pieces in plan.hours}
+            depths |= {new.storage: depth for new, depth in made.items()}
+            plan.apply(past, list(made))
         assert len(past.accumulations) <= max(2 * HOUR / step, 20) + 27
+        assert sum(len(held.parts) for held in past.accumulations) <= 7 * HOUR / step + MAX_WAITING
 
     for seconds in WINDOWS.values():
         since, until, pieces = past.window(None, seconds, frames[-1].time)
         assert until == frames[-1].time
-        assert abs(until - since - seconds) <= (0 if seconds == HOUR else HOUR / 2 + step)
+        assert abs(until - since - seconds) <= (0 if seconds <= 6 * HOUR else HOUR / 2 + step)
         assert all(one.end <= other.start for one, other in pairwise(pieces))
         assert all(since <= piece.start < piece.end <= until for piece in pieces)
-        depth = sum(depths[piece.accumulation] * piece.share for piece in pieces)
+        depth = depth_of(pieces)
         if lost:
             assert depth <= until - since + 120
         else:

@@ -1,36 +1,46 @@
 """The rules of warnings, on rain that is worked out by hand, and on any sequence of forecasts."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raincast_service.region.assessment import Assessment, Rainfall
+from raincast_service.region.assessment import Assessment, Fallen, Outlook, Rainfall
+from raincast_service.region.place_rain import PERIOD, PlaceRain
 from raincast_service.region.places import Place, Rule
 from raincast_service.region.records import utc
-from raincast_service.region.warnings import Watch
+from raincast_service.region.state import Region
+from raincast_service.region.watch import Unjudged, Watch
 
 RULE = Rule(depth_mm=20, minutes=30, chance=0.4)
 MET = Assessment(1, met=True, holds=True, chance=0.65, expected=1800)
-NEAR, CALM, UNSEEN = Assessment(1, holds=True, chance=0.1), Assessment(1), Assessment(0.5)
+NEAR, CALM, UNSEEN = (
+    Assessment(1, holds=True, chance=0.1),
+    Assessment(1),
+    Assessment(0.5, "coverage", observed=False),
+)
 
 
-def rainfall(past, members, *, covered=1, now=1, ahead=1):
-    """Of one place, in steps of ten minutes."""
-    members = np.array(members, float)
-    return Rainfall(
-        edges=tuple(range(-600 * len(past), 1, 600)),
-        past_mm=np.array([past], float),
-        past_covered=np.broadcast_to(covered, (1, len(past))),
-        covered_now=np.array([now]),
-        step=600,
-        expected_mm=members.mean(0).cumsum()[None],
-        forecast_covered=np.full((1, members.shape[1]), ahead),
+def rainfall(past, members, *, covered=1, now=1, ahead=1, coarse=0, began=None):
+    """Of one place, in steps of ten minutes up to the time 0. The first `coarse` steps are one period."""
+    edges = [-600 * len(past), *range(600 * (max(coarse, 1) - len(past)), 1, 600)]
+    depths = np.array([sum(past[: max(coarse, 1)]), *past[max(coarse, 1) :]])
+    periods = np.array([(start, end, end - start > 600) for start, end in pairwise(edges)], PERIOD)
+    table = PlaceRain(
+        ["a"], periods, (depths * 3600 / np.diff(edges))[None], np.ones((1, len(depths))) * covered
     )
+    outlook = Outlook(600, np.array([np.mean(members, 0).sum()]), np.array([ahead]), np.array([ahead]))
+    return Rainfall(0, table, np.array([now]), outlook, first_end=0, began=began or edges[0])
 
 
 def assess(past, members, rule=RULE, **coverage):
-    return rainfall(past, members, **coverage).assess(0, rule, np.array(members, float))
+    return rainfall(past, members, **coverage).assess(0, rule, np.array(members, float), warned=True)
+
+
+def verdict(found):
+    return found.met, found.holds, found.chance, found.expected
 
 
 def test_observed_and_forecast_rain_add_up_within_the_minutes_and_no_further():
@@ -43,7 +53,7 @@ def test_observed_and_forecast_rain_add_up_within_the_minutes_and_no_further():
     ]
     found = assess([6, 4, 8], members)
     assert (found.met, found.chance, found.expected) == (True, 0.6, 1200)
-    assert found.fallen[-1] == (0, pytest.approx(18, abs=0.001))
+    assert found.fallen[-1] == pytest.approx((0, 18, 18, 1), abs=0.001)
     assert not assess([6, 4, 8], members, RULE.model_copy(update={"chance": 0.65})).met
 
 
@@ -54,21 +64,48 @@ def test_minutes_need_not_be_whole_steps():
 
 
 def test_rain_that_has_fallen_meets_a_rule_until_its_minutes_have_passed():
-    assert assess([20, 0, 0], [[0]])[1:5] == (True, True, 1, 0)
-    assert assess([20, 0, 0, 0], [[0]])[1:5] == (False, False, 0, None)
+    assert verdict(assess([20, 0, 0], [[0]])) == (True, True, 1, 0)
+    assert verdict(assess([20, 0, 0, 0], [[0]])) == (False, False, 0, None)
 
 
-def test_a_warning_holds_at_four_fifths_of_the_depth_and_half_the_chance():
+def test_a_warning_holds_at_four_fifths_of_what_is_lacking_and_half_the_chance():
     assert assess([0], [[16], [0], [0], [0], [0]]).holds
     assert not assess([0], [[15.9]] * 5).holds
     assert not assess([0], [[50]] + [[0]] * 5).holds
+    assert assess([10], [[8]]).holds
+    assert not assess([19], [[0]]).holds  # the storm is over
 
 
 def test_gaps_lower_the_coverage_but_only_an_unseen_place_stops_a_warning():
-    assert assess([0, 0, 0], [[25]], covered=[1, 0, 0.5])[:2] == (0.5, True)
-    assert assess([0], [[25]])[:2] == (0.3333, True)
-    assert assess([0, 0, 0], [[25]], ahead=0.2)[:2] == (0.2, True)
-    assert assess([0, 0, 0], [[25]], now=0.7)[:3] == (0.7, False, False)
+    for found, share, met in [
+        (assess([0, 0, 0], [[25]], covered=[1, 0, 0.5]), 0.5, True),
+        (assess([0], [[25]]), 0.3333, True),
+        (assess([0, 0, 0], [[25]], ahead=0.2), 0.2, True),
+        (assess([0, 0, 0], [[25]], now=0.7), 0.7, False),
+    ]:
+        assert (found.covered_share, found.doubt, found.met, found.holds) == (share, "coverage", met, met)
+
+
+def test_a_gap_is_a_doubt_for_as_long_as_it_could_hide_the_depth():
+    rule, covered = Rule(depth_mm=30, minutes=60, chance=0.4), [1, 0, 1, 1, 1, 1]  # up to 16.7 mm are hidden
+    assert assess([13.4, 0, 0, 0, 0, 0], [[0]], rule, covered=covered).doubt == "gap"
+    assert assess([13.2, 0, 0, 0, 0, 0], [[0]], rule, covered=covered).doubt is None
+    assert assess([29, 0, 0, 0, 0, 0], [[0]], rule, covered=0.8, now=0.8).doubt is None  # a radar's edge
+
+
+def test_rain_on_a_corner_of_a_place_counts_only_for_that_corner():
+    assert assess([0, 0, 40], [[0]], covered=[1, 1, 0.25]).fallen[-1].depth_mm == pytest.approx(10, abs=0.001)
+
+
+def test_an_hour_that_a_window_cuts_through_can_neither_meet_a_rule_nor_rule_it_out():
+    def found(depth_mm):
+        return assess([60, 0, 0, 0, 0, 0, 5], [[0]], Rule(depth_mm=depth_mm, minutes=40, chance=1), coarse=6)
+
+    assert [(found(mm).met, found(mm).doubt) for mm in (5, 30, 66)] == [
+        (True, None),
+        (False, "coarse"),
+        (False, None),
+    ]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -95,23 +132,31 @@ def test_members_are_spared_where_the_depth_is_far_off_or_has_fallen():
     assert shortcut([0, 0, 10], 3.9) == CALM
     assert shortcut([0, 0, 10], 4.1) is shortcut([0, 0, 10], 0, warned=True) is None
     assert shortcut([0, 0, 0], 0.01, chance=0.1) is None  # two members in twenty can do anything
-    assert shortcut([0, 0, 20], 50, warned=True)[1:5] == (True, True, 1, 0)
+    assert verdict(shortcut([0, 0, 20], 50, warned=True)) == (True, True, 1, 0)
 
 
 def follow(watch, *steps):
     """The changes after each (minute, assessment), or reason for blindness."""
     changes = (
-        watch.lose(step)
-        if isinstance(step, str)
-        else watch.review(60 * step[0], {"Mill Brook": {RULE: step[1]}})
+        watch.lose(step, Region(name="r")) if isinstance(step, str) else review(watch, *step)
         for step in steps
     )
     return [" ".join(change.kind for change in some) for some in changes]
 
 
+def review(watch, minute, found):
+    findings = {"Mill Brook": {RULE: found}}
+    return watch.note_fallen(60 * minute, findings) + watch.review(60 * minute, findings)
+
+
+def fell(found, *windows):
+    """With past windows, each as its last minute and its depth."""
+    return found._replace(fallen=tuple(Fallen(60 * minute, mm, mm, 1) for minute, mm in windows))
+
+
 def test_a_warning_is_raised_once_and_clears_after_ten_calm_minutes():
     watch = Watch(region="r")
-    assert follow(watch, (0, NEAR), (190, MET)) == ["", "raised"]
+    assert follow(watch, (0, NEAR), (190, MET._replace(expected=220 * 60))) == ["", "raised"]
     assert watch.warnings[0].text == "Mill Brook: 65% chance of 20 mm within 30 minutes, around 03:40 UTC"
     steps = (195, CALM), (200, CALM), (205, NEAR), (210, MET), (215, CALM), (220, CALM), (225, CALM)
     assert follow(watch, *steps) == [""] * 6 + ["cleared"]
@@ -132,14 +177,18 @@ def test_an_unknown_warning_needs_ten_calm_minutes_anew(loss):
 def test_a_quiet_place_that_cannot_be_seen_is_unknown():
     watch = Watch(region="r")
     assert watch.review(0, {"a": {RULE: UNSEEN}, "b": None, "c": {RULE: CALM}}) == []
-    assert watch.unknown == {"a": "coverage", "b": "outside"}
+    assert watch.unknown == {
+        "a": [Unjudged(reason="coverage", rules=[RULE])],
+        "b": [Unjudged(reason="outside")],
+    }
 
 
 @pytest.mark.parametrize(
     ("middle", "outcome", "observed_mm"),
     [
-        (MET._replace(fallen=((-900, 50), (-300, 21), (0, 23))), "hit", 23),  # 50 was before the warning
-        (MET._replace(fallen=((0, 19),)), "false_alarm", 19),
+        (fell(MET, (-5, 50), (5, 21), (10, 23)), "hit", 23),  # 50 was before the warning
+        (fell(MET, (10, 19)), "false_alarm", 19),
+        (MET._replace(fallen=(Fallen(600, 19, 21, 0.9),)), "unverified", 19),
         (UNSEEN, "unverified", 0),
     ],
 )
@@ -149,6 +198,27 @@ def test_an_ended_warning_says_what_fell(middle, outcome, observed_mm):
     ((_, ended),) = watch.review(1800, {"Mill Brook": {RULE: CALM}})
     assert (ended.outcome, ended.observed_mm) == (outcome, observed_mm)
     assert ended.reached_at == (utc(300) if outcome == "hit" else None)
+
+
+def test_rain_that_met_a_rule_between_two_assessments_raises_one_warning():
+    watch, burst = Watch(region="r"), fell(CALM, (10, 25), (15, 21), (30, 0))
+    steps = (0, CALM), (30, burst), (35, burst), (40, burst), (45, burst)
+    assert follow(watch, *steps[:2]) == ["", "raised"]
+    assert watch.warnings[0].text == "Mill Brook: 20 mm within 30 minutes had fallen by 00:10 UTC"
+    assert follow(watch, *steps[2:]) == ["", "cleared", ""]
+
+
+def test_a_hit_is_taken_back_with_the_scan_that_it_rested_on():
+    watch = Watch(region="r")
+    follow(watch, (0, MET), (5, fell(MET, (0, 8), (5, 30))))
+    assert watch.warnings[0].outcome == "hit"
+    follow(watch, (10, fell(NEAR, (0, 8), (5, 9), (10, 7))))
+    assert (watch.warnings[0].outcome, watch.warnings[0].observed_mm) == (None, 9)
+
+
+def test_a_warning_that_can_be_judged_again_drops_its_old_reason():
+    follow(watch := Watch(region="r"), (0, MET), "stale", (60, CALM))
+    assert (watch.warnings[0].state, watch.warnings[0].reason) == ("unknown", "easing")
 
 
 def test_a_warning_is_withdrawn_only_with_its_rule_or_outline():
@@ -164,8 +234,8 @@ def test_a_warning_is_withdrawn_only_with_its_rule_or_outline():
     ]:
         follow(watch := Watch(region="r"), (0, MET))
         new = {"Mill Brook": place.model_copy(update=update)} if update else {}
-        assert [kind for kind, _ in watch.edit({"Mill Brook": place}, new, utc(60))] == kinds
-        assert watch.unknown == dict.fromkeys(new, "pending")
+        assert [kind for kind, _ in watch.edit({"Mill Brook": place}, new, 0, utc(60))] == kinds
+        assert watch.unknown == {name: [Unjudged(reason="pending")] for name in new}
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

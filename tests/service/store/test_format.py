@@ -1,22 +1,38 @@
 """What a release has stored must open in every later one. Never write a format_N.json again to mend this."""
 
+import gzip
 import json
+import time
 from base64 import b64decode
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Service, at, iso, netcdf, shower
+from harness import Service, at, iso, netcdf, shower, until
+from hooks import receiving
+
+from raincast_service.region.state import FORMAT
 
 STATE = "raincast:region:kept:state"
 
 
 def restore(client, name):
-    for key, value in json.loads(Path(__file__).with_name(name).read_text()).items():
-        if isinstance(value, str):
-            client.set(key, value)
-        else:
-            client.hset(key, mapping={field: b64decode(data) for field, data in value.items()})
+    data = Path(__file__).with_name(name).read_bytes()
+    for key, value in json.loads(gzip.decompress(data) if name.endswith(".gz") else data).items():
+        match value:
+            case str():
+                client.set(key, value)
+            case {"set": members}:
+                client.sadd(key, *members)
+            case {"zset": members} if key.endswith(":history"):  # as if they had only just ended
+                client.zadd(key, {member: time.time() for member, _ in members})
+            case {"zset": members}:
+                client.zadd(key, dict(members))
+            case {"stream": entries}:
+                for entry in entries:
+                    client.xadd(key, entry)
+            case _:
+                client.hset(key, mapping={field: b64decode(data) for field, data in value.items()})
     client.sadd("raincast:regions", "kept")
 
 
@@ -43,7 +59,7 @@ def test_a_region_stored_in_format_1_opens(redis_server):
         assert region.post(netcdf(region.dataset("frames.nc").rain_rate[:1], [at(3)])).status_code == 202
         assert len(region.json("frames")["frames"]) == 4
         state = json.loads(redis_server.client.get(STATE))
-        assert state["format"] == 3
+        assert state["format"] == FORMAT
         assert settings.items() <= state["settings"].items()
 
     with Service(redis_url=redis_server.url, model="persistence") as service:
@@ -84,3 +100,38 @@ def test_a_region_stored_in_format_2_opens(redis_server):
         region.send(2, truth)
         counts = region.counts("extrapolation", model="guided-c017eddf")
         assert counts == {(2, 5): [213, 1, 5, 1573], (5, 5): [162, 2, 2, 1626]}
+
+
+def test_regions_stored_in_format_3_open(redis_server):
+    """`kept` has had 6 mm/h at the Weir for 200 minutes. The rain of `outage` and `specks` vanished half an
+    hour ago, under a warning. `live` has a message that its receiver never took.
+    """
+    restore(redis_server.client, "format_3.json.gz")
+    with (
+        receiving() as hook,
+        Service(redis_url=redis_server.url, model="extrapolation", **hook.settings) as service,
+    ):
+        kept, long_name = service.region("kept"), "\u0915\u093c" * 100
+        past = kept.json("point", row=0, col=0)["past"]
+        assert [window["depth_mm"] for window in past.values()] == [5.989, 18.008, 20.008, 20.008]
+        (warning,) = kept.json("warnings")["warnings"]
+        assert (warning["id"], warning["state"], warning["outcome"]) == ("2eb56527f1e4c16b", "active", "hit")
+        (ended,) = kept.json("warnings/history")["warnings"]
+        assert (ended["place"], ended["state"], ended["observed_mm"]) == ("Gone", "withdrawn", 3.02)
+        assert [place["id"] for place in kept.json("places")["features"]] == ["Weir", long_name]
+        assert kept.json(f"places/{long_name}")["rules"][0]["depth_mm"] == 50
+        kept.http.delete(f"{kept.path}/places/{long_name}").raise_for_status()
+
+        rows, cols = np.indices((24, 32))
+        for step in range(41, 53):
+            kept.send(step, (6 + 3 * np.sin(rows / 4) * np.sin((cols - step) / 4)).round())
+        past = kept.json("point", row=0, col=0)["past"]
+        assert [window["depth_mm"] for window in past.values()] == pytest.approx([6, 18, 26, 26], abs=0.05)
+        (later,) = kept.json("warnings")["warnings"]
+        assert (later["id"], later["state"], later["reached_at"]) == (warning["id"], "active", iso(at(30)))
+
+        for name in ("outage", "specks"):
+            (warning,) = service.region(name).json("warnings")["warnings"]
+            assert (warning["place"], warning["state"]) == ("Weir", "unknown")
+        until(lambda: hook.of("live", "warning.raised"))
+        assert hook.of("live", "warning.raised")[0]["id"] == "b40d5bed52106c07"

@@ -110,7 +110,7 @@ async def test_totals_add_up_exactly_for_a_day_in_bounded_memory(store):
         exact = sum(rain(minute) / 2 for minute in minutes[-round(length / 30) :])
         np.testing.assert_allclose(depth, exact, atol=0.005)
         np.testing.assert_allclose(covered, 1, atol=1e-6)
-    assert held[-1] == held[-3] == held[-5]
+    assert max(held[-4:]) <= max(held[-8:-4])  # jitter decides by which scan an hour drops its steps
     await assert_no_stray_keys(store)
 
 
@@ -119,18 +119,44 @@ async def test_running_totals_are_not_counted_twice(store):
     await radar.feed(range(0, 241, 10))
     np.testing.assert_allclose((await radar.total("1h"))[1], rain(240), atol=0.001)
     np.testing.assert_allclose((await radar.total("3h"))[1], rain(240) + rain(180) + rain(120), atol=0.002)
+    await radar.feed([250])
+    np.testing.assert_allclose((await radar.total("3h"))[1], rain(250) + rain(190) + rain(130), atol=0.002)
 
 
-async def test_gaps_holes_and_rejected_scans_are_not_dry(store):
+async def test_one_lost_scan_is_bridged_at_each_pixel_and_two_are_a_gap(store):
     radar = Radar(store)
-    await radar.feed([0, 5, 10, 15, 25, 30])
-    await radar.send(35, rain(35) * 0)  # an outage, stored as dry
-    await radar.feed([40, 45])
-    await radar.send(50, np.where(COLS == 9, np.nan, rain(50)))
-    await radar.feed([55, 60])
-    _, depth, covered = await radar.total("1h")
-    assert (depth[0, 0], depth[0, 9]) == pytest.approx((4, 3), abs=0.02)
-    assert (covered[0, 0], covered[0, 9]) == pytest.approx((8 / 12, 6 / 12))
+    await radar.feed([0, 5, 15, 20])
+    await radar.send(25, rain(25) * 0)  # an outage, stored as dry
+    await radar.feed([30, 35])
+    for minute, holes in [(40, (9, 20)), (45, (20,))]:
+        await radar.send(minute, np.where(np.isin(COLS, holes), np.nan, rain(minute)))
+        await radar.count()
+    await radar.feed([50, 65, 70])
+    _, depth, covered = await radar.total("3h")
+    assert depth[0, [0, 9, 20]] == pytest.approx([5.5, 5.5, 4], rel=0.02)
+    assert covered[0, [0, 9, 20]] * 180 == pytest.approx([55, 55, 40])
+    await radar.feed(range(75, 181, 5))  # what was bridged stays so when its scans have gone
+    assert (await radar.total("3h"))[2][0, [0, 9, 20]] * 180 == pytest.approx([165, 165, 150], abs=0.05)
+    await assert_no_stray_keys(store)
+
+
+async def test_a_lost_scan_of_a_slow_feed_is_a_gap(store):
+    radar = Radar(store)
+    await radar.feed([0, 30, 60, 90, 150, 180])
+    assert (await radar.total("3h"))[2] == pytest.approx(120 / 180)
+
+
+async def test_windows_of_up_to_six_hours_are_exact_to_the_step(store):
+    radar, draw, sent = Radar(store, "r", "accumulation", 600), random.Random(0), []
+    for minute in range(10, 9 * 60, 10):
+        sent.append(rain(minute) * draw.uniform(0.7, 1.4))
+        await radar.send(minute, sent[-1])
+        await radar.count()
+        for hours in (1, 3, 6):
+            length, depth, _ = await radar.total(f"{hours}h")
+            assert length == 60 * hours
+            np.testing.assert_allclose(depth, np.sum(sent[-6 * hours :], axis=0) / 6, atol=0.005)
+    await assert_no_stray_keys(store)
 
 
 async def test_a_verdict_that_changes_takes_its_rain_back(store):

@@ -9,16 +9,21 @@ from pydantic import BaseModel, Field
 
 from raincast_service.api.common import RegionName, cached, services
 from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
-from raincast_service.products.places import PlaceBody, PlaceCollection, check_places, collection_json
-from raincast_service.region.places import PlaceName
+from raincast_service.products.places import (
+    PlaceBody,
+    PlaceCollection,
+    PlaceReply,
+    check_places,
+    collection_json,
+)
+from raincast_service.region.places import PlaceName, StoredName
 from raincast_service.store.watch import Watches
 
 router = APIRouter(tags=["warnings"])
 
-Name = Annotated[
-    PlaceName,
-    Path(description="Any text of up to 100 characters.", openapi_examples={"trial": {"value": "trial"}}),
-]
+_NAME = Path(description="Any text of up to 100 characters.", openapi_examples={"trial": {"value": "trial"}})
+NewName = Annotated[PlaceName, _NAME]
+Name = Annotated[StoredName, _NAME]
 
 _RULES = [{"depth_mm": 20, "minutes": 60, "chance": 0.4}]
 _POINT = {"type": "Point", "coordinates": [5.3, 52.2]}
@@ -68,22 +73,25 @@ async def post_places(
 @router.put("/v1/regions/{region}/places/{name:path}")
 @Policy(max_bytes=MAX_GEOJSON_BYTES)
 async def put_place(
-    request: Request, region: RegionName, name: Name, place: Annotated[PlaceBody, Body(openapi_examples=ONE)]
-) -> PlaceBody:
+    request: Request,
+    region: RegionName,
+    name: NewName,
+    place: Annotated[PlaceBody, Body(openapi_examples=ONE)],
+) -> PlaceReply:
     """Watch a GeoJSON Point, Polygon or MultiPolygon, with up to five rules.
 
     A warning in force stays if its rule and the geometry do. Otherwise it is withdrawn.
     """
     await _store(request, region, {name: place})
-    return place.model_copy(update={"name": name})
+    return PlaceReply(name=name, geometry=place.geometry, rules=place.rules)
 
 
 @router.get("/v1/regions/{region}/places/{name:path}")
-async def get_place(request: Request, region: RegionName, name: Name) -> PlaceBody:
+async def get_place(request: Request, region: RegionName, name: Name) -> PlaceReply:
     """One place, in a form that PUT takes back."""
     await services(request).cache.get(region)
     place, geometry = await Watches(services(request).store).place(region, name)
-    return PlaceBody.model_validate({"name": name, "geometry": geometry, "rules": place.rules})
+    return PlaceReply.model_validate({"name": name, "geometry": geometry, "rules": place.rules})
 
 
 @router.delete("/v1/regions/{region}/places/{name:path}", status_code=204)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from raincast_service.api.common import MEDIA_TYPES, RegionName, caching, not_modified, replies_with, services
 from raincast_service.products.warnings import WarningList, WarningsResponse, history_of, warnings_of
-from raincast_service.region.places import PlaceName
+from raincast_service.region.places import StoredName
 from raincast_service.region.records import fingerprint
 from raincast_service.store.watch import MAX_HISTORY, Watches
 
@@ -26,7 +26,7 @@ async def get_warnings(request: Request, region: RegionName, format: Format = "j
     """
     watches = Watches(store := services(request).store)
     watch = await watches.watch(region)  # first, so that the region is sure to hold the forecast it names
-    reply = await warnings_of(watches, await store.region(region), watch)
+    reply = await warnings_of(watches, await store.region(region), watch, await watches.clock())
     return await _answer(request, reply, format, stale=reply.stale)
 
 
@@ -36,7 +36,7 @@ async def get_warnings(request: Request, region: RegionName, format: Format = "j
 async def get_history(
     request: Request,
     region: RegionName,
-    place: Annotated[PlaceName | None, Query(description="Only this place's.")] = None,
+    place: Annotated[StoredName | None, Query(description="Only this place's.")] = None,
     limit: Annotated[int, Query(ge=1, le=MAX_HISTORY)] = 1000,
     format: Format = "json",
 ) -> Response:
