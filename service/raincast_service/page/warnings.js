@@ -12,7 +12,7 @@ const REASONS = {
   rejected: "the newest scan is not believed",
   full: "the service has run out of memory",
   no_forecast: "there is no forecast",
-  coverage: "too little of it is observed",
+  coverage: "too little has been observed",
   outside: "it is outside the region",
   pending: "it has yet to be assessed",
   easing: "it is observed again, and has yet to stay calm",

@@ -55,7 +55,7 @@ class Accumulation(BaseModel, frozen=True):
     @property
     def version(self) -> str:
         """Two accumulations with the same version hold the same values."""
-        return f"{self.source}{self.neighbours}"
+        return fingerprint(self.source, self.neighbours) if any(self.neighbours) else self.source
 
     @property
     def seconds(self) -> int:

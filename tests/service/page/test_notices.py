@@ -94,7 +94,7 @@ def test_watched_places_show_their_warnings_and_never_a_false_all_clear(ui, regi
     watch("Weir", {"type": "Point", "coordinates": [11.2, 0.6]}, 2)
     region.feed(range(3))
     ui.open(region)
-    expect(ui["#others"]).to_have_text("WeirNot known: too little of it is observed")
+    expect(ui["#others"]).to_have_text("WeirNot known for 2 mm in 30 min: too little has been observed")
     region.feed(range(3, 7))  # the rules' half hour
     ui.poll()
     expect(ui["#warned"]).to_contain_text(f"{brook}Over 95% chance of 2 mm in 30 min, around")

@@ -103,14 +103,16 @@ async def test_totals_add_up_exactly_for_a_day_in_bounded_memory(store):
     for minute in minutes:
         await radar.send(minute, seconds=draw.randint(-10, 10) * (minute < minutes[-2]))
         await radar.count()
-        held.append(len((await store.region("r")).stacks))
+        accumulations = (await store.region("r")).past.accumulations
+        held.append(len(accumulations))
+        assert sum(len(hour.parts) for hour in accumulations) <= 14  # the steps of at most seven hours
     for name, seconds in WINDOWS.items():
         length, depth, covered = await radar.total(name)
         assert abs(length - seconds / 60) <= 31
         exact = sum(rain(minute) / 2 for minute in minutes[-round(length / 30) :])
         np.testing.assert_allclose(depth, exact, atol=0.005)
         np.testing.assert_allclose(covered, 1, atol=1e-6)
-    assert max(held[-4:]) <= max(held[-8:-4])  # jitter decides by which scan an hour drops its steps
+    assert held[-1] == held[-3] == held[-5]
     await assert_no_stray_keys(store)
 
 
