@@ -17,6 +17,9 @@ class Hook(ThreadingHTTPServer):
                 self.send_response(204)
                 self.end_headers()
 
+            def log_message(self, *_):
+                pass
+
         super().__init__(("127.0.0.1", 0), Handler)
         self.settings = {
             "webhook_url": f"http://127.0.0.1:{self.server_port}/",

@@ -107,13 +107,22 @@ class Watch(BaseModel):
         is_stale = arrived - record.time > allowed or clock - arrived > STALE_STEPS * record.step
         return "stale" if is_stale else None
 
-    def assess(self, region: Region, findings: Findings, clock: float) -> list[Change]:
-        """Follow the region's newest scan, and its forecast if that can be used. Twice does no harm."""
+    def assess(
+        self, region: Region, findings: Findings, clock: float, earlier: Mapping[int, Findings]
+    ) -> list[Change]:
+        """Follow the region's newest scan, and its forecast if that can be used. Twice does no harm.
+
+        `earlier` has the fallen rain by the times of some scans before it, which `findings` cannot tell.
+        """
         now, record = region.frames[-1].time, region.forecast
         reason = self.why_unusable(region, clock)
         arrived = clock if reason or not record else self._arrival(record, clock)
         self.delay_seconds = None if region.settings.replay else max(round(arrived - now), 0)
-        changes = self.note_fallen(now, findings)
+        changes = [
+            change
+            for time, found in {**earlier, now: findings}.items()
+            for change in self.note_fallen(time, found)
+        ]
         if reason or not record:
             return changes + self.lose(reason or "no_forecast", region)
         self.renewed_at = arrived

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -43,6 +44,10 @@ class Layout:
     means: PlaceMeans
     outside: list[str]
 
+    @cached_property
+    def longest_seconds(self) -> int:
+        return 60 * max((rule.minutes for rules in self.rules.values() for rule in rules), default=0)
+
     @property
     def nbytes(self) -> int:
         return min(sum(one.weights.nbytes + MEANS_BYTES for one in self.means.zones.catchments), CACHE_BYTES)
@@ -74,18 +79,20 @@ async def _review(store: Store, region: Region, seen: Watch) -> None:
         return
     clock = await watches.clock()
     record = None if seen.why_unusable(region, clock) else region.forecast
-    first_end, began = _first_end(region, seen), _began(region)
-    longest = 60 * max((rule.minutes for rules in places.rules.values() for rule in rules), default=0)
-    update = await _update_rain(store, region, seen, places.means, first_end - longest)
+    first_end = _first_end(region, seen)
+    update = await _update_rain(store, region, seen, places.means, first_end - places.longest_seconds)
+    skipped = await _assess_skipped(store, region, places, seen) if _has_running_totals(region) else {}
 
     findings: dict = dict.fromkeys(places.outside)
     if places.rules:
         past = update.rain.of(places.means.outlines)
+        starts, ends = past.periods["start"], past.periods["end"]
         # The record outlasts `DELETE frames`, but rules start afresh with the totals.
-        ends = past.periods["end"]
-        past = past.during((past.periods["start"] >= began) & (ends > first_end - longest) & (ends <= now))
+        past = past.during(
+            (starts >= _began(region)) & (ends > first_end - places.longest_seconds) & (ends <= now)
+        )
         covered_now, outlook = await places.means.present(store, region, record)
-        rain = Rainfall(now, past, covered_now, outlook, first_end, began, highest_rate(region))
+        rain = Rainfall(now, past, covered_now, outlook, first_end, _began(region), highest_rate(region))
         findings |= await _assess(store, region, record, places, rain, seen)
 
     def change(present: Region, watch: Watch, writes: Pipeline) -> list[Change]:
@@ -93,7 +100,7 @@ async def _review(store: Store, region: Region, seen: Watch) -> None:
             return []  # whatever changed meanwhile has called for another job
         place_rain.write(writes, region.name, update)
         watch.settle(_settled(region), first_end, now)
-        return watch.assess(region, findings, clock)
+        return watch.assess(region, findings, clock, skipped)
 
     await watches.update(region.name, change)
 
@@ -166,6 +173,19 @@ def _lay_out(version: str, grid: Grid, places: dict[str, tuple[Place, bytes]]) -
     rules = {name: places[name][0].rules for name in inside}
     means = PlaceMeans([places[name][0].outline for name in inside], Zones(list(inside.values())))
     return Layout(version, grid, rules, means, sorted(places.keys() - inside.keys()))
+
+
+async def _assess_skipped(store: Store, region: Region, places: Layout, watch: Watch) -> dict[int, Findings]:
+    """Running totals add up only back from the end of one, so each that no job saw is assessed alone."""
+    held = region.past.under(region.scoring.relation)
+    ends = (total.end for one in held if one.parts or one.kind == "total" for total in one.steps())
+    findings = {}
+    for end in ends:
+        if places.rules and (watch.counted_until or watch.began) < end < region.frames[-1].time:
+            past = await places.means.fallen(store, region, end - places.longest_seconds, end)
+            rain = Rainfall(end, past, np.ones(len(places.rules)), None, end, _began(region))
+            findings[end] = await _assess(store, region, None, places, rain, watch)
+    return findings
 
 
 async def _assess(

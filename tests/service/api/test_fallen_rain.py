@@ -1,6 +1,7 @@
 """A rule that is met is raised, and one that is not is never a hit, however the feed misbehaves."""
 
 import time
+from itertools import batched
 
 import numpy as np
 import pytest
@@ -73,13 +74,14 @@ def test_a_new_rule_is_exact_and_a_new_place_says_where_its_hours_are_too_coarse
     assert (new["place"], new["reason"], len(new["rules"])) == ("New", "coarse", 2)
 
 
-def test_running_totals_meet_rules_as_they_were_sent(region):
+@pytest.mark.parametrize("at_once", [1, 9])
+def test_running_totals_meet_rules_as_they_were_sent(region, at_once):
     """The last hour comes every 20 minutes, and 7 mm fall in each of the steps 12 to 14."""
     region.put(replay=True, leads=1, quantity="accumulation", period_seconds=3600)
     watch(region, (20, 60), (22, 180)).raise_for_status()
-    for step in range(26):
-        hour = sum(7 for one in (12, 13, 14) if step - 3 < one <= step)
-        region.post(netcdf([field(step, hour)], [at(4 * step)], "mm")).raise_for_status()
+    for steps in batched(range(27), at_once, strict=True):
+        hours = [field(step, sum(7 for one in (12, 13, 14) if step - 3 < one <= step)) for step in steps]
+        region.post(netcdf(hours, [at(4 * step) for step in steps], "mm")).raise_for_status()
         region.wait()
     (hit,) = (one for one in every_warning(region) if one["outcome"] == "hit")
     assert (hit["rule"]["minutes"], hit["observed_mm"], hit["reached_at"]) == (60, 21, iso(at(4 * 14)))
