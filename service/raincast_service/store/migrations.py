@@ -1,11 +1,15 @@
 """What earlier releases stored, in the present format. It is never written in theirs."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from raincast.quality import Mask, block_pixels
 from raincast.scans import NO_ECHO, Field
-from raincast_service.region.records import ForecastRecord
+from raincast_service.geo.grid import Grid
+from raincast_service.region.blocks import Blocks
+from raincast_service.region.records import Doubt, ForecastRecord
 from raincast_service.region.state import FORMAT
 from raincast_service.store import tiles
 
@@ -14,8 +18,14 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """A region's state in any earlier format."""
     if state["format"] < 3:
         _name_faults_and_quantity(state)
+    frames = state["frames"]
     if past := state.get("past"):
         past["began"] = min((held["start"] for held in past["accumulations"]), default=None)
+        frames = frames + past["scans"]
+    if frames:
+        grid = Grid.model_validate(state["feed"]["grid"])
+        for frame in frames:
+            _add_doubts(frame, state.get("outages", []), grid)
     return state | {"format": FORMAT}
 
 
@@ -26,6 +36,31 @@ def _name_faults_and_quantity(state: dict[str, Any]) -> None:
     for frame in state["frames"]:
         if frame["missing"]:
             frame["fault"] = "empty" if frame["max_dbz"] is None else "vanished"
+
+
+def _add_doubts(frame: dict[str, Any], outages: list[dict[str, Any]], grid: Grid) -> None:
+    """Up to format 3 a scan had one fault, and outages of over three scans were listed apart from it."""
+    side = block_pixels(grid.shape, grid.pixel_km)
+    found: list[tuple[str, Mask, int]] = [
+        ("vanished", Blocks(**outage["blocks"]).mask, outage["since"])
+        for outage in outages
+        if outage["since"] <= frame["time"]
+    ]
+    if frame["missing"]:
+        everywhere = np.ones([math.ceil(size / side) for size in grid.shape], bool)
+        found.append((frame["fault"], everywhere, frame["time"]))
+    elif frame.get("rejected"):
+        found.append((frame["fault"], Blocks(**frame["rejected"]).mask, frame["time"]))
+    frame["doubts"] = {}
+    for fault in dict.fromkeys(fault for fault, _, _ in found):
+        masks, times = zip(
+            *((mask, since) for its_fault, mask, since in found if its_fault == fault), strict=True
+        )
+        mask = np.logical_or.reduce(masks)
+        frame["doubts"][fault] = Doubt(
+            blocks=Blocks.of(mask, side, grid.shape), share=mask.mean(), since=min(times)
+        )
+        frame["fault"], frame["missing"] = frame.get("fault") or fault, frame["missing"] or bool(mask.all())
 
 
 def upgrade_watch(state: dict[str, Any]) -> dict[str, Any]:

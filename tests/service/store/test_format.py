@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Service, at, iso, netcdf, shower, until
+from harness import SHAPE, Service, at, iso, netcdf, shower, until
 from hooks import receiving
 
 from raincast_service.region.state import FORMAT
@@ -103,9 +103,7 @@ def test_a_region_stored_in_format_2_opens(redis_server):
 
 
 def test_regions_stored_in_format_3_open(redis_server):
-    """`kept` has had 6 mm/h at the Weir for 200 minutes. The rain of `outage` and `specks` vanished half an
-    hour ago, under a warning. `live` has a message that its receiver never took.
-    """
+    """`kept` has had 6 mm/h at the Weir for 200 minutes. `live` has a message waiting."""
     restore(redis_server.client, "format_3.json.gz")
     with (
         receiving() as hook,
@@ -130,8 +128,22 @@ def test_regions_stored_in_format_3_open(redis_server):
         (later,) = kept.json("warnings")["warnings"]
         assert (later["id"], later["state"], later["reached_at"]) == (warning["id"], "active", iso(at(30)))
 
-        for name in ("outage", "specks"):
-            (warning,) = service.region(name).json("warnings")["warnings"]
-            assert (warning["place"], warning["state"]) == ("Weir", "unknown")
         until(lambda: hook.of("live", "warning.raised"))
         assert hook.of("live", "warning.raised")[0]["id"] == "b40d5bed52106c07"
+
+
+def test_an_outage_stored_in_format_3_goes_on(redis_server):
+    """The rain of `outage` and `specks` vanished six scans ago, under a warning."""
+    restore(redis_server.client, "format_3.json.gz")
+    state = json.loads(redis_server.client.get(specks := "raincast:region:specks:state"))
+    state["frames"] = state["frames"][-3:]  # as after hours, when no scan in the buffer shows how it began
+    redis_server.client.set(specks, json.dumps(state))
+
+    with Service(redis_url=redis_server.url, model="extrapolation") as service:
+        for name, share in [("outage", 0), ("specks", 0.003)]:
+            region = service.region(name)
+            for step in range(10, 36):
+                (warning,) = region.json("warnings")["warnings"]
+                assert (warning["place"], warning["state"]) == ("Weir", "unknown")
+                assert region.json("point", row=20, col=48)["observed"][-1]["mm_h"] is None
+                region.send(step, 2.0 * (np.random.default_rng(step).random(SHAPE) < share))
