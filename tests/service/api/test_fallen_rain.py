@@ -15,8 +15,9 @@ AROUND = np.exp(-((ROWS - 12) ** 2 + (COLS - 12) ** 2) / 18)
 
 def field(step, at_weir):
     """A cell over the Weir, and far from it a drizzle that drifts, so that the feed is believed."""
-    drizzle = (ROWS > 26) * (2 + np.sin(ROWS / 3) * np.sin((COLS - step) / 3))
-    return drizzle + np.where(AROUND > 0.01, at_weir * AROUND, 0)
+    drizzle = 2 - np.hypot((ROWS - 47) / 9, np.sin((COLS - step) / 6))  # with no straight edge to look blind
+    cell = at_weir * AROUND ** (1 + step % 3 / 10)  # its skirt changes, or it would look frozen
+    return drizzle.clip(min=0) + np.where(AROUND > 0.01, cell, 0)
 
 
 def watch(region, *rules, name="Weir", geometry=WEIR):
@@ -96,10 +97,10 @@ def test_a_lost_scan_at_the_peak_of_a_passing_cell_is_bridged(region, other):
         watch(one, (20, 60)).raise_for_status()
         for step in range(22):
             if step != lost:
-                one.send(step, field(4 * step, 0) + cell(step))
+                one.send(step, cell(step).round(1))
         past = one.json("point", row=12, col=12)["past"]["1h"]
         # 110 mm/h for sqrt(2 pi) steps of five minutes
-        assert (past["depth_mm"], past["covered_share"]) == (pytest.approx(23, rel=0.08), 1)
+        assert (past["depth_mm"], past["covered_share"]) == (pytest.approx(23, rel=0.03), 1)
         assert [warning["outcome"] for warning in every_warning(one)] == ["hit"]
 
 

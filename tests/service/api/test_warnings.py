@@ -103,7 +103,7 @@ def test_an_outage_that_is_stored_as_dry_never_gives_an_all_clear(region):
     for step in range(4, 13):
         region.send(step, np.zeros(SHAPE))
         assert states(region)["Weir"][0] == "unknown"
-    assert states(region) == {"Weir": ("unknown", "vanished")}
+    assert states(region) == {"Weir": ("unknown", "rejected")}
     for step in (13, 14):
         region.send(step, shower(step - 10))
     assert states(region) == {"Weir": ("active", None)}
@@ -116,7 +116,7 @@ def test_nor_does_one_with_specks_until_it_rains_again(region):
     for step in range(4, 20):
         region.send(step, 2.0 * (np.random.default_rng(step).random(SHAPE) < 0.003))
         assert states(region)["Weir"][0] == "unknown"
-    assert states(region) == {"Weir": ("unknown", "coverage")}
+    assert states(region) == {"Weir": ("unknown", "rejected")}
     for step in range(20, 40):
         region.send(step, shower(step - 17))
     assert [one["state"] for one in region.json("warnings/history")["warnings"]] == ["cleared"]
