@@ -41,3 +41,17 @@ def test_dry_is_zero_and_unobserved_is_not():
     dry = np.where(COLS < 10, np.nan, 0)
     np.testing.assert_array_equal(depth(dry, dry), dry)
     assert np.isnan(depth(dry + 5, dry * np.nan)).all()
+
+
+@pytest.mark.parametrize("part", [(0, 0.5), (0.5, 1)])
+def test_a_part_of_the_time_has_the_rain_of_that_part_of_the_path(part):
+    rows, cols = np.indices((64, 96))
+
+    def cell(share):
+        return 60 * np.exp(-((rows - 30) ** 2 + (cols - 40 - 10 * share) ** 2) / 32)
+
+    found = depth_between(
+        *(AS_SENT.dbz(cell(share)) for share in (0, 1)), minutes=10, pixel_km=1, part=part, zr=AS_SENT
+    )
+    expected = np.mean([cell(share) for share in np.linspace(*part, 51)], axis=0) * 5 / 60
+    np.testing.assert_allclose(found, expected, atol=0.25)

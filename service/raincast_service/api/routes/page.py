@@ -17,9 +17,7 @@ from raincast_service.products.backdrop import backdrop
 router = APIRouter(include_in_schema=False)
 
 STATIC = Path(__file__).parents[2] / "page"
-SOURCES = (
-    "default-src 'self'; img-src * data: blob:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
-)
+SOURCES = "default-src 'self'; img-src * data: blob:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
 HEADERS = {"Content-Security-Policy": SOURCES, "Cache-Control": "no-cache"}
 RELEASE = version("raincast")
 
