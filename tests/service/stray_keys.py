@@ -3,10 +3,7 @@
 
 async def assert_no_stray_keys(store):
     owned = {f"raincast:region:r:{part}".encode() for part in (await store.region("r")).stacks}
-    keys = {
-        *await store.redis.keys("raincast:region:r:scan:*"),
-        *await store.redis.keys("raincast:region:r:forecast:*"),
-        *await store.redis.keys("raincast:region:r:past:*"),
-    }
+    kinds = "scan", "forecast", "past", "memory", "clutter"
+    keys = {key for kind in kinds for key in await store.redis.keys(f"raincast:region:r:{kind}:*")}
     assert keys == owned
     assert {await store.redis.ttl(key) for key in keys} <= {-1}
