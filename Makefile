@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/raincast demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

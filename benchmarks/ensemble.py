@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.scans import HISTORY, Field
 from raincast.scores.depths import DepthSums
-from raincast_service.products.picture import DRY, PALETTE, UNOBSERVED
+from raincast_service.products.maps.picture import DRY, PALETTE, UNOBSERVED
 
 MEMBERS, LEADS = 20, 10
 MAX_MM_H = 100.0  # for members and observations alike, so that hail does not decide the scores

@@ -17,8 +17,8 @@ from events import print_table
 from fastapi import FastAPI
 from rig import feed, free_port, paved, running, service, until, wrk
 
-from raincast_service.products.pixels import BUSY_REQUESTS
-from raincast_service.store.tiles import SIDE
+from raincast_service.products.series.pixels import BUSY_REQUESTS
+from raincast_service.tiles import SIDE
 
 SHAPE = (1226, 760)
 PLACES = 30_000  # more than a round asks for, and new in each, so that no reply comes from the cache

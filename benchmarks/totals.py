@@ -21,16 +21,16 @@ from events import print_table
 from rig import START, Rig, service
 
 from raincast import Nowcaster
+from raincast_service.forecasting.loaded import Models
 from raincast_service.ingest import ReadSettings, Scan, read_scans
 from raincast_service.region.feed import Feed
 from raincast_service.settings import Settings
 from raincast_service.store.intake import Intake
 from raincast_service.store.jobs import Job
 from raincast_service.store.regions import Store, connect, key
-from raincast_service.store.scans import pack
-from raincast_service.worker import totals
+from raincast_service.tiles.scans import pack
+from raincast_service.totals import job as totals
 from raincast_service.worker.job import Attempt
-from raincast_service.worker.models import Models
 
 LOOPED, HOURS, WHOLE_JOBS = 24, 26, 22
 
@@ -57,10 +57,10 @@ async def measure(rig: Rig, scans: list[Scan], step: timedelta) -> list[str]:
             if number >= count - WHOLE_JOBS and region.job:
                 await Attempt(store, models, Job(b"", "wet", region.job.id), "worker").run()
             if number * step > timedelta(hours=HOURS - 2):
-                peak = max(peak, size(region.past.stacks) + len(region.past.model_dump_json()))
+                peak = max(peak, size(region.totals.stacks) + len(region.totals.model_dump_json()))
         region = await store.region("wet")
-    rest, (rows, cols) = size(region.stacks - region.past.stacks), region.grid.shape
-    day = region.past.steps(region.scoring.relation, frame.time - 86_400, frame.time)
+    rest, (rows, cols) = size(region.stacks - region.totals.stacks), region.grid.shape
+    day = region.totals.steps(region.scoring.relation, frame.time - 86_400, frame.time)
     return [
         f"{rows}x{cols}",
         f"{np.mean([scan.dbz >= 5 for scan in scans]):.0%}",

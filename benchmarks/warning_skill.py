@@ -25,12 +25,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.forecasting.depth import depth_between
 from raincast.scans import HISTORY
-from raincast_service.region.assessment import Outlook, Rainfall
-from raincast_service.region.place_rain import PERIOD, PlaceRain
-from raincast_service.region.places import Rule
 from raincast_service.region.records import utc
-from raincast_service.region.warnings import RainWarning
-from raincast_service.region.watch import Watch
+from raincast_service.warnings.rules.assessment import Outlook, Rainfall
+from raincast_service.warnings.rules.place_rain import PERIOD, PlaceRain
+from raincast_service.warnings.rules.places import Rule
+from raincast_service.warnings.rules.warning import RainWarning
+from raincast_service.warnings.rules.watch import Watch
 
 RULES = [Rule(depth_mm=mm, minutes=60, chance=0.4) for mm in (5, 10, 20)]
 METHODS = "raincast", "extrapolation", "observed rain alone"

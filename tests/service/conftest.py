@@ -10,6 +10,8 @@ import redis
 from harness import Service, until
 
 from raincast_service.runtime import own_redis
+from raincast_service.settings import Settings
+from raincast_service.store.regions import Store, connect
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +56,17 @@ def redis_server(data_dir):
     finally:
         server.client.close()
         server.kill()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def store(redis_server):
+    async with connect(Settings(redis_url=redis_server.url)) as client:
+        yield Store(client, max_regions=2)
 
 
 @pytest.fixture(scope="session")

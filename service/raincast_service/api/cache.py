@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from raincast_service.products.snapshot import Decoded, Snapshot
+from raincast_service.fields.snapshot import Decoded, Snapshot
 from raincast_service.store.regions import Replaced, Store
 
 IDLE_SECONDS = 0.5

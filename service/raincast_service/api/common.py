@@ -13,8 +13,8 @@ from raincast_service.api.cache import RegionCache
 from raincast_service.api.changes import Changes
 from raincast_service.api.limiter import Limiter, TransferLimiter
 from raincast_service.archive.archivist import Archivist
-from raincast_service.products.depths import DepthParams
-from raincast_service.products.values import Moment
+from raincast_service.fields.values import Moment
+from raincast_service.products.series.depths import DepthParams
 from raincast_service.region.records import fingerprint
 from raincast_service.region.settings import REGION_NAME
 from raincast_service.settings import Settings

@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from raincast_service.archive.folder import Folder, Kind, NotArchived, Upload
 from raincast_service.process_pool import ProcessPool
-from raincast_service.products import export
+from raincast_service.products.netcdf import export
 from raincast_service.region.records import token
 from raincast_service.region.state import Region
 from raincast_service.settings import Settings

@@ -22,7 +22,7 @@ from raincast.files import replacing
 from raincast_service.errors import RaincastError, UnreadableFile
 from raincast_service.ingest import ReadSettings, Scan, read_scans
 from raincast_service.ingest.archived import ARCHIVE_FORMAT, FORMAT_MARK
-from raincast_service.products import export, netcdf
+from raincast_service.products.netcdf import export, writers
 from raincast_service.region.feed import Feed, same_period
 from raincast_service.region.records import ForecastRecord, fingerprint, utc
 from raincast_service.region.settings import REGION_NAME
@@ -68,7 +68,7 @@ class Folder:
             if any(time in upload.only_if_new or not _may_replace(*rival, scan) for rival in rivals.items()):
                 continue
             with self._writing(path := self._path(region, "scans", time, ending)) as part:
-                netcdf.write_scan(part, scan, _MARKS | {"region": region})
+                writers.write_scan(part, scan, _MARKS | {"region": region})
             for replaced in rivals.keys() - {path}:
                 replaced.unlink(missing_ok=True)
 

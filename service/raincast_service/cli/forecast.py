@@ -31,10 +31,10 @@ def forecast(
 ) -> None:
     """Make one forecast from the newest ten scans, with no server."""
     from raincast_service.datasets.reading import read_files
-    from raincast_service.models import load_model, load_named
+    from raincast_service.forecasting.models import load_model, load_named
+    from raincast_service.offline import WRITERS, Offline
     from raincast_service.region.settings import MAX_MEMBERS, RegionSettings
     from raincast_service.settings import Settings
-    from raincast_service.worker.offline import WRITERS, Offline
 
     if output.suffix not in WRITERS:
         raise typer.BadParameter(f"{output} must end in {' or '.join(WRITERS)}", param_hint="--output")

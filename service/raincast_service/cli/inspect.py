@@ -27,7 +27,7 @@ def inspect(
     """Show how a radar file is read: its variable, times, grid, coverage and heaviest rain."""
     from raincast_service.datasets.reading import read_file, streaming
     from raincast_service.ingest import ReadSettings
-    from raincast_service.products.picture import captioned
+    from raincast_service.products.maps.picture import captioned
 
     if draw:
         outputs.check(draw, outputs.DRAWING, [file])

@@ -16,7 +16,7 @@ from raincast.scans import NO_ECHO, Field
 from raincast_service.datasets import outputs
 from raincast_service.errors import UnreadableFile
 from raincast_service.ingest import Grid
-from raincast_service.products import netcdf
+from raincast_service.products.netcdf import writers
 
 SIDE, GLYPH = 64, 28
 WHITE_DBZ = 70  # what the papers' networks take for 1
@@ -81,7 +81,7 @@ def write(folder: Path, sequences: int, frames: int, count: int, mnist: Path | N
     for start, path in paths.items():
         scans = sequence(rng.choice(glyphs, count), frames, rng)
         with outputs.writing(path) as part:
-            netcdf.write_frames(
+            writers.write_frames(
                 part,
                 ((start + step * STEP, dbz) for step, dbz in enumerate(scans)),
                 grid=Grid.plain((SIDE, SIDE), 1),

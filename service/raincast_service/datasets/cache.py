@@ -16,13 +16,13 @@ from raincast.files import replacing
 from raincast.quality import Summary, summarise
 from raincast.scans import Field
 from raincast.training import dataset
+from raincast_service import tiles
 from raincast_service.datasets.reading import read_file
 from raincast_service.errors import RaincastError, UnreadableFile
 from raincast_service.ingest import ReadSettings, Scan
 from raincast_service.region.feed import Feed
 from raincast_service.region.records import Frame
-from raincast_service.store import tiles
-from raincast_service.store.scans import SUMMARY, pack, unpack_summary
+from raincast_service.tiles.scans import SUMMARY, pack, unpack_summary
 
 FORMAT = 4  # part of every entry's name: raise it when the format or what a reader gives changes
 WET_DBZ = 18  # about 0.5 mm/h

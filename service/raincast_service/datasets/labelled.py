@@ -20,6 +20,7 @@ from xarray.core import indexing
 from raincast import cf
 from raincast.rainfall import AS_SENT, ZR
 from raincast.scans import Field
+from raincast_service import tiles
 from raincast_service.datasets.files import Timing
 from raincast_service.datasets.reading import DEADLINE_SECONDS
 from raincast_service.errors import RaincastError, SettingNeeded
@@ -29,7 +30,6 @@ from raincast_service.ingest.limits import at_most
 from raincast_service.process_pool import ProcessPool
 from raincast_service.region.feed import Feed
 from raincast_service.region.settings import RegionSettings
-from raincast_service.store import tiles
 
 KEYWORDS = (*ReadSettings.model_fields, "zr", "time")
 MEMORY_BYTES = 10 * 2**30  # of the child: twice the largest file's values, and room to read them

@@ -31,7 +31,7 @@ def _is_radar(head: bytes) -> bool:
 
 
 def _is_picture(head: bytes) -> bool:
-    from raincast_service.products.picture import is_captioned
+    from raincast_service.products.maps.picture import is_captioned
 
     return is_captioned(head)
 

@@ -14,7 +14,7 @@ from raincast_service.datasets.cache import ExactScan
 from raincast_service.region.feed import Conflict
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import MAX_FRAMES, Region
-from raincast_service.store.scans import with_repairs
+from raincast_service.tiles.scans import with_repairs
 
 DRY_SHARE = 0.001  # of the grid: less than this is mostly clutter
 

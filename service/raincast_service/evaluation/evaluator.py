@@ -14,9 +14,9 @@ from raincast.scores import DepthSums, Observation, Sums
 from raincast_service.evaluation.cases import Case, Replay
 from raincast_service.evaluation.depths import observed_depths, sample, score_depths
 from raincast_service.evaluation.measures import WINDOWS_KM
-from raincast_service.models import load_model, run_model
+from raincast_service.forecasting.models import load_model, run_model
 from raincast_service.region.settings import RegionSettings
-from raincast_service.store.layout import PACKINGS
+from raincast_service.tiles.layout import PACKINGS
 
 PIXELS_HELD = 25_000_000  # of prepared scans, at about 35 bytes each
 

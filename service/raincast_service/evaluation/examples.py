@@ -12,7 +12,7 @@ from raincast.scans import Field, TooFewScans
 from raincast.scores.windows import Box, window_sums
 from raincast_service.evaluation.cases import Case
 from raincast_service.evaluation.evaluator import Evaluator
-from raincast_service.products import picture
+from raincast_service.products.maps import picture
 
 EXAMPLES = 3
 SIDE = 512  # pixels: of a larger grid, the wettest square of this size is shown

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from raincast_service.products.layers import Links, lead_links
-from raincast_service.products.values import Figure, iso
+from raincast_service.fields.values import Figure, iso
+from raincast_service.products.maps.layers import Links, lead_links
 from raincast_service.region import staleness
 from raincast_service.region.records import ForecastRecord, utc
 from raincast_service.region.settings import Relation

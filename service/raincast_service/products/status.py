@@ -5,11 +5,11 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from raincast.quality import Fault
+from raincast_service.fields.values import Figure
 from raincast_service.geo import footprint
 from raincast_service.ingest import Grid
-from raincast_service.products.doubts import DoubtInfo, doubts_of
-from raincast_service.products.layers import Links, PastLinks, links, past_links, scan_id, scan_links
-from raincast_service.products.values import Figure
+from raincast_service.products.maps.doubts import DoubtInfo, doubts_of
+from raincast_service.products.maps.layers import Links, PastLinks, links, past_links, scan_id, scan_links
 from raincast_service.region.records import utc
 from raincast_service.region.staleness import age, is_stale, scans_are_stale
 from raincast_service.region.state import Region

@@ -12,10 +12,8 @@ from raincast.scans import Field as Values
 from raincast_service.errors import BadRequest, RaincastError
 from raincast_service.ingest import Grid
 from raincast_service.region.buffer import Buffer, Summaries, usable
-from raincast_service.region.counting import Plan, plan
 from raincast_service.region.feed import Feed
 from raincast_service.region.mask import masked_pixels, shapes_of
-from raincast_service.region.past import Past
 from raincast_service.region.records import (
     NOT_SCORED,
     ClutterRecord,
@@ -29,6 +27,8 @@ from raincast_service.region.records import (
     token,
 )
 from raincast_service.region.settings import RegionSettings
+from raincast_service.totals.rules.accumulations import Totals
+from raincast_service.totals.rules.counting import Plan, plan
 
 FORMAT = 4
 WHOLE_FORECASTS = 3  # older ones keep only what scoring needs
@@ -57,7 +57,7 @@ class Region(BaseModel):
     forecasts: list[ForecastRecord] = []
     # Made again after a late scan or new settings. Maps may still be showing their tiles.
     superseded: list[ForecastRecord] = []
-    past: Past = Field(default_factory=Past)
+    totals: Totals = Field(default_factory=Totals)
     events: list[Event] = []
     # Scans from `settled` to `horizon` can still change scores. The forecasts that they verify are all held.
     settled: int = 0
@@ -104,7 +104,7 @@ class Region(BaseModel):
         records = self.forecasts + self.superseded
         scans = {frame.stack for frame in self.frames}
         learned = filter(None, [self.memory_stack, self.clutter.stack if self.clutter else None])
-        return scans.union(learned, self.past.stacks, *(record.stacks for record in records))
+        return scans.union(learned, self.totals.stacks, *(record.stacks for record in records))
 
     def holds(self, time: int) -> bool:
         return any(cadence.same_scan(time, frame.time) for frame in self.buffer)
@@ -152,11 +152,11 @@ class Region(BaseModel):
             return self.horizon
         return max(self.horizon, self.frames[-1].time + (self.settings.leads + 1) * step)
 
-    def plan_past(self) -> Plan | None:
+    def plan_totals(self) -> Plan | None:
         """The next batch of work on the rain that has fallen, if there is any."""
         if self.feed is None:
             return None
-        return plan(self.past, self.buffer, self.feed.quantity, self.step, self.scoring.relation)
+        return plan(self.totals, self.buffer, self.feed.quantity, self.step, self.scoring.relation)
 
     def call_worker(self) -> None:
         if self.frames:
@@ -215,7 +215,7 @@ class Region(BaseModel):
         unscored = [frame for frame in frames[:-HISTORY] if self.settled <= frame.time <= self.horizon]
         self.frames = unscored[HISTORY - MAX_FRAMES :] + frames[-HISTORY:]
         if self.frames != before:
-            self.past.hold(frames[:-HISTORY])
+            self.totals.hold(frames[:-HISTORY])
             held = {frame.stack for frame in before}
             for frame in self.buffer:
                 if frame.stack not in held:

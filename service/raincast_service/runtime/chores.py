@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import httpx
 from redis.exceptions import RedisError
 
-from raincast_service.runtime.webhook import Webhook
+from raincast_service.notify.webhook import Webhook
 from raincast_service.settings import Settings
 from raincast_service.store.regions import Store
-from raincast_service.store.watch import Watches
+from raincast_service.warnings.store import Watches
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from redis.asyncio import Redis
 
 from raincast_service.api.app import create_app
 from raincast_service.errors import RaincastError
-from raincast_service.models import load_model
+from raincast_service.forecasting.models import load_model
 from raincast_service.runtime import own_redis
 from raincast_service.runtime.children import RAINCAST, kept_running
 from raincast_service.runtime.chores import warning_chores

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 from redis.exceptions import RedisError
 
+from raincast_service import job_metrics
 from raincast_service.archive.archivist import archiving
 from raincast_service.errors import RaincastError
-from raincast_service.models import load_model
+from raincast_service.forecasting.loaded import Models
+from raincast_service.forecasting.models import load_model
 from raincast_service.runtime.chores import warning_chores
 from raincast_service.runtime.device import proven_device
 from raincast_service.runtime.memory import keep_freed_memory
@@ -19,9 +21,7 @@ from raincast_service.runtime.redis_check import wait_for_redis
 from raincast_service.settings import Settings
 from raincast_service.store.jobs import live_workers
 from raincast_service.store.regions import Store, connect
-from raincast_service.worker import metrics
 from raincast_service.worker.loop import Worker
-from raincast_service.worker.models import Models
 
 if TYPE_CHECKING:
     from raincast import Nowcaster
@@ -36,13 +36,13 @@ async def work(store: Store, nowcaster: Nowcaster, settings: Settings, stop: asy
     the process had been killed, and is set aside if it keeps failing.
     """
     models = Models(nowcaster, settings)
-    async with archiving(settings, "forecasts", metrics.ARCHIVE_FAILURES) as archivist:
+    async with archiving(settings, "forecasts", job_metrics.ARCHIVE_FAILURES) as archivist:
         while not stop.is_set():
             try:
                 await Worker(store, models, settings.lease_seconds, archivist).run(stop)
             except Exception:
                 log.exception("The worker failed, and starts again")
-                metrics.FAILURES.inc()
+                job_metrics.FAILURES.inc()
                 await asyncio.sleep(1)
 
 

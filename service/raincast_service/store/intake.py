@@ -17,11 +17,11 @@ from raincast.scans import HISTORY
 from raincast_service.errors import RaincastError, UnreadableFile
 from raincast_service.ingest import Scan, read_scans
 from raincast_service.region.feed import Feed
-from raincast_service.region.past import MAX_WAITING
 from raincast_service.region.records import ClutterRecord, Frame
 from raincast_service.region.state import MAX_FRAMES, Region
-from raincast_service.store.scans import pack
-from raincast_service.store.tiles import Tiles, compress, decompress
+from raincast_service.tiles import Tiles, compress, decompress
+from raincast_service.tiles.scans import pack
+from raincast_service.totals.rules.accumulations import MAX_WAITING
 
 MAX_AHEAD_SECONDS = 300
 MAX_WAITING_PIXELS = 2**26  # of the scans before a file's last ten, which are held unpacked while it is read
@@ -80,7 +80,7 @@ def take_in(
     wanted = (
         pack(scan, repairs)
         for place, (scan, repairs) in enumerate(newest, -len(newest))
-        if place >= -HISTORY or verifies(scan) or region.past.awaits(round(scan.time.timestamp()))
+        if place >= -HISTORY or verifies(scan) or region.totals.awaits(round(scan.time.timestamp()))
     )
     intake = Intake(feed, times, [*verifying, *wanted], old_clutter=region.clutter)
     if clutter is not known:

@@ -7,11 +7,11 @@ import numpy as np
 
 from raincast.quality import Mask, block_pixels
 from raincast.scans import NO_ECHO, Field
+from raincast_service import tiles
 from raincast_service.geo.grid import Grid
 from raincast_service.region.blocks import Blocks
 from raincast_service.region.records import Doubt, ForecastRecord
 from raincast_service.region.state import FORMAT
-from raincast_service.store import tiles
 
 
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
@@ -19,9 +19,9 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     if state["format"] < 3:
         _name_faults_and_quantity(state)
     frames = state["frames"]
-    if past := state.get("past"):
-        past["began"] = min((held["start"] for held in past["accumulations"]), default=None)
-        frames = frames + past["scans"]
+    if totals := state.pop("past", None):
+        totals["began"] = min((held["start"] for held in totals["accumulations"]), default=None)
+        state["totals"], frames = totals, frames + totals["scans"]
     if frames:
         grid = Grid.model_validate(state["feed"]["grid"])
         for frame in frames:

@@ -19,7 +19,7 @@ also removes the tiles that the state no longer lists and queues the job that it
 import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection
 from functools import cache
 from urllib.parse import quote
 from weakref import WeakValueDictionary
@@ -30,15 +30,15 @@ from redis.asyncio.client import Pipeline
 from redis.exceptions import WatchError
 
 from raincast.quality import Fault, Memory
+from raincast_service import tiles
 from raincast_service.errors import RaincastError
 from raincast_service.region.buffer import Summaries
-from raincast_service.region.scorecards import Scorecard
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import FORMAT, NotFound, Region
 from raincast_service.settings import Settings
-from raincast_service.store import migrations, tiles
+from raincast_service.store import migrations
 from raincast_service.store.intake import Intake
-from raincast_service.store.scans import REPAIRS, SUMMARY, corrected, pack_summary, unpack_summary
+from raincast_service.tiles.scans import REPAIRS, SUMMARY, corrected, pack_summary, unpack_summary
 
 REGIONS = "raincast:regions"
 JOBS = "raincast:jobs"
@@ -146,17 +146,19 @@ class Store:
     ) -> list[tiles.Layer]:
         shapes = [address.shape or region.grid.shape for address in wanted]
         windows = [window or tiles.whole(shape) for shape in shapes]
-        found = await self.blobs(region.name, list(zip(wanted, map(tiles.places, windows), strict=True)))
+        found = await self.blobs(region.name, list(zip(wanted, map(tiles.covering, windows), strict=True)))
         return [
             tiles.Layer(blobs, address.codec, shape, part)
             for address, blobs, shape, part in zip(wanted, found, shapes, windows, strict=True)
         ]
 
     async def blobs(
-        self, name: str, wanted: list[tuple[tiles.Address, list[tiles.Place]]]
+        self, name: str, wanted: list[tuple[tiles.Address, list[tiles.TileId]]]
     ) -> list[list[bytes]]:
         """Some tiles of each layer, in one round trip. A tile that several layers share is read once."""
-        names = [[tiles.name(address.number, *place) for place in places] for address, places in wanted]
+        names = [
+            [tiles.name(address.number, *tile_id) for tile_id in tile_ids] for address, tile_ids in wanted
+        ]
         stacks: dict[str, dict[str, None]] = defaultdict(dict)
         for (address, _), fields in zip(wanted, names, strict=True):
             stacks[address.stack] |= dict.fromkeys([*fields, REPAIRS] if address.repaired else fields)
@@ -169,30 +171,15 @@ class Store:
                 raise Replaced(f"region {name!r} changed while it was being read; ask again")
             found[stack] = dict(zip(held, blobs, strict=True))
         layers = []
-        for (address, places), fields in zip(wanted, names, strict=True):
+        for (address, tile_ids), fields in zip(wanted, names, strict=True):
             blobs, repairs = (
                 [found[address.stack][field] for field in fields],
                 found[address.stack].get(REPAIRS),
             )
             if address.hidden or address.repaired:
-                blobs = corrected(blobs, places, address, repairs)
+                blobs = corrected(blobs, tile_ids, address, repairs)
             layers.append(blobs)
         return layers
-
-    async def scorecards(self, name: str, cards: Iterable[str] | None = None) -> dict[str, Scorecard]:
-        """The named cards that exist, or all of them."""
-        if cards is None:
-            found = {
-                card.decode(): data for card, data in (await self.redis.hgetall(key(name, "scores"))).items()
-            }
-        else:
-            cards = list(cards)
-            found = dict(
-                zip(cards, await self.redis.hmget(key(name, "scores"), cards) if cards else [], strict=True)
-            )
-        return await asyncio.to_thread(
-            lambda: {card: Scorecard.model_validate_json(data) for card, data in found.items() if data}
-        )
 
     async def configure(self, name: str, settings: RegionSettings) -> Region:
         return await self._judge(name, lambda region, summaries: region.configure(settings, summaries))

@@ -13,18 +13,21 @@ from redis.asyncio.client import Pipeline
 from redis.exceptions import OutOfMemoryError, RedisError
 
 from raincast.scans import TooFewScans
+from raincast_service import job_metrics
 from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
-from raincast_service.models import ModelRefused
+from raincast_service.forecasting.job import make_forecast
+from raincast_service.forecasting.loaded import Models
+from raincast_service.forecasting.models import ModelRefused
 from raincast_service.region.records import Ticket, token
 from raincast_service.region.state import Region
+from raincast_service.scoring import job as scoring
 from raincast_service.store.jobs import Job
-from raincast_service.store.layout import scan_address
 from raincast_service.store.regions import Replaced, Store, key
-from raincast_service.store.tiles import Tiles
-from raincast_service.worker import metrics, scoring, totals, watching
-from raincast_service.worker.forecasting import make_forecast
-from raincast_service.worker.models import Models
+from raincast_service.tiles import Tiles
+from raincast_service.tiles.layout import scan_address
+from raincast_service.totals import job as totals
+from raincast_service.warnings import job as watching
 
 log = logging.getLogger(__name__)
 
@@ -78,13 +81,13 @@ class Attempt:
             log.info("A scan of region %s was corrected meanwhile; the next job takes it up", seen.name)
         except ModelRefused as error:
             log.error("No forecast for region %s: %s", seen.name, error)
-            metrics.FAILURES.inc()
+            job_metrics.FAILURES.inc()
             failure, attempts = str(error), MAX_ATTEMPTS
         except RedisError, RaincastError:
             raise
         except Exception as error:
             log.exception("Attempt %d for region %s failed", attempts, seen.name)
-            metrics.FAILURES.inc()
+            job_metrics.FAILURES.inc()
             _exit_on_device_fault(error)
             failure = f"{type(error).__name__}; the worker's log has the details"
         await self._finish(seen, changes, failure, attempts)
@@ -141,7 +144,7 @@ class Attempt:
         except RaincastError, OutOfMemoryError:  # left there, the tiles would keep Redis full
             await self._store.redis.unlink(*(key(name, stack) for stack in record.stacks))
             raise
-        metrics.DELAY.observe(time.time() - seen.revised_at)
+        job_metrics.DELAY.observe(time.time() - seen.revised_at)
         log.info("Issued forecast %s for region %s from %d scans", record.id, name, record.frames_used)
         return seen.model_copy(update={"forecasts": region.forecasts, "superseded": region.superseded})
 

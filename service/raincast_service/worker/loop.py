@@ -9,16 +9,15 @@ from contextlib import suppress
 from pydantic import ValidationError
 from redis.exceptions import RedisError
 
-from raincast_service import logs
+from raincast_service import job_metrics, logs
 from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
+from raincast_service.forecasting.loaded import Models, Version
 from raincast_service.region.records import token
 from raincast_service.region.state import NotFound
 from raincast_service.store.jobs import Job, Queue, WorkerInfo
 from raincast_service.store.regions import Store, UnknownFormat
-from raincast_service.worker import metrics
 from raincast_service.worker.job import Attempt, Obsolete, TakenOver
-from raincast_service.worker.models import Models, Version
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ class Worker:
             return
         logs.context.set({"region": self._job.region, "job": self._job.ticket})
         try:
-            with suppress(Obsolete, NotFound), metrics.JOB.time():
+            with suppress(Obsolete, NotFound), job_metrics.JOB.time():
                 await Attempt(self._store, self._models, self._job, self._info.name, self._archivist).run()
             await self._queue.remove(self._job)
         except (TakenOver, UnknownFormat) as error:
@@ -92,4 +91,4 @@ class Worker:
         self._known_models = found
 
     async def _renew(self) -> None:
-        await self._queue.renew(self._job, metrics.report(self._models.default.device))
+        await self._queue.renew(self._job, job_metrics.report(self._models.default.device))

@@ -24,7 +24,7 @@ from raincast_service.datasets import bouncing, cache
 from raincast_service.datasets.reading import read_files
 from raincast_service.errors import UnreadableFile
 from raincast_service.ingest import Grid, ReadSettings
-from raincast_service.products import netcdf
+from raincast_service.products.netcdf import writers
 
 SETTINGS = ["png.scale=half-dbz", "pixel_km=1"]
 READING = ["--set", SETTINGS[0], "--set", SETTINGS[1], "--time", "%Y%m%d_%H%M", "--crop", "32"]
@@ -203,7 +203,7 @@ def test_a_slip_of_the_output_does_not_replace_a_scan(folder):
 
 def test_a_file_that_hangs_its_library_is_named(tmp_path):
     scans = [(datetime(2024, 6, 1, tzinfo=UTC), np.zeros((16, 16), np.float32))]
-    netcdf.write_frames(tmp_path / "hangs.nc", scans, grid=Grid.plain((16, 16), 1), zr=MARSHALL_PALMER)
+    writers.write_frames(tmp_path / "hangs.nc", scans, grid=Grid.plain((16, 16), 1), zr=MARSHALL_PALMER)
     data = bytearray((tmp_path / "hangs.nc").read_bytes())
     data[(start := data.index(b"GCOL") + 16) : start + 16] = bytes(16)  # a heap object of no size
     (tmp_path / "hangs.nc").write_bytes(data)

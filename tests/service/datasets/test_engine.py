@@ -16,10 +16,10 @@ from raincast.labels import read_labelled
 from raincast_service.datasets import labelled
 from raincast_service.errors import SettingNeeded, UnreadableFile
 from raincast_service.ingest import ReadSettings, read_scans
+from raincast_service.offline import Offline
 from raincast_service.process_pool import ProcessPool
-from raincast_service.products.netcdf import write_frames
+from raincast_service.products.netcdf.writers import write_frames
 from raincast_service.region.settings import RegionSettings
-from raincast_service.worker.offline import Offline
 
 ROOT = Path(__file__).parents[3]
 

@@ -18,8 +18,8 @@ from raincast_service.cli import app
 from raincast_service.datasets.reading import read_files
 from raincast_service.errors import RaincastError
 from raincast_service.ingest import Grid, ReadSettings
-from raincast_service.products import picture
-from raincast_service.products.netcdf import write_frames
+from raincast_service.products.maps import picture
+from raincast_service.products.netcdf.writers import write_frames
 
 PNG = "--set png.scale=half-dbz --set pixel_km=1"
 QUICK = "--model persistence --set leads=2"

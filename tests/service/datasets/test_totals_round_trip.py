@@ -8,7 +8,7 @@ from raincast.labels import read_labelled
 from raincast.rainfall import AS_SENT
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
 from raincast_service.ingest import ReadSettings, read_scans
-from raincast_service.products.netcdf import write_frames, write_scan
+from raincast_service.products.netcdf.writers import write_frames, write_scan
 
 MINUTE = np.timedelta64(1, "m")
 ENDS = np.datetime64("2024-06-01T12:00", "ns") + np.arange(3) * 10 * MINUTE

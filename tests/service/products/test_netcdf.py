@@ -17,7 +17,7 @@ from raincast.verification import THRESHOLDS_MM_H, Truth
 from raincast_service.errors import UnsupportedFormat
 from raincast_service.ingest import Grid, ReadSettings, read_scans
 from raincast_service.ingest.placement import from_samples
-from raincast_service.products.netcdf import Lead, write_ensemble, write_forecast, write_frames
+from raincast_service.products.netcdf.writers import Lead, write_ensemble, write_forecast, write_frames
 
 NOON = datetime(2024, 6, 1, 12, tzinfo=UTC)
 STEP = timedelta(minutes=6)

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageColor, ImageSequence
 
 from raincast.rainfall import AS_SENT
-from raincast_service.products.picture import DRY, PALETTE, SCALES, captioned, rain_image, write_loop
+from raincast_service.products.maps.picture import DRY, PALETTE, SCALES, captioned, rain_image, write_loop
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISION = {

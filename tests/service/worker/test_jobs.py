@@ -13,21 +13,22 @@ from stray_keys import assert_no_stray_keys
 
 from raincast import Nowcaster
 from raincast.rainfall import AS_SENT
+from raincast_service.forecasting.loaded import Models
 from raincast_service.ingest import Grid, Scan
-from raincast_service.products.scores import ScoresParams, SeriesParams, summarise, trace
 from raincast_service.region.feed import Feed
 from raincast_service.region.records import utc
 from raincast_service.region.settings import RegionSettings
 from raincast_service.region.state import MAX_FRAMES
+from raincast_service.scoring import job as scoring
+from raincast_service.scoring.replies import ScoresParams, SeriesParams, summarise, trace
+from raincast_service.scoring.store import read_cards
 from raincast_service.settings import Settings
 from raincast_service.store.intake import Intake
 from raincast_service.store.jobs import Queue, WorkerInfo
 from raincast_service.store.regions import JOBS, TooManyRegions
-from raincast_service.store.scans import pack
-from raincast_service.worker import scoring
+from raincast_service.tiles.scans import pack
 from raincast_service.worker.job import MAX_ATTEMPTS, Attempt, Obsolete, TakenOver
 from raincast_service.worker.loop import Worker
-from raincast_service.worker.models import Models
 
 pytestmark = pytest.mark.anyio
 
@@ -86,7 +87,7 @@ async def idle(store):
 
 
 async def scored(store, model=None, window=None):
-    cards = list((await store.scorecards("r")).values())
+    cards = list((await read_cards(store, "r")).values())
     return {
         row.lead_minutes: row.forecasts
         for row in summarise(await store.region("r"), cards, ScoresParams(model=model, window=window)).scores
@@ -247,14 +248,14 @@ async def test_a_long_feed_is_bounded_loses_no_count_and_is_freed(store, monkeyp
             for hour in hours:
                 await add(store, [hour], step_seconds=3600)
                 await idle(store)
-            sizes.append((await store.redis.dbsize(), len(await store.scorecards("r"))))
+            sizes.append((await store.redis.dbsize(), len(await read_cards(store, "r"))))
 
         await feed(range(52))
         assert await scored(store) == {60: 50, 120: 49}
         assert await scored(store, window="1h") == {60: 1, 120: 1}
         assert await scored(store, window="1d") == {60: 24, 120: 24}
         assert await scored(store, window="30d") == {60: 50, 120: 49}
-        cards = list((await store.scorecards("r")).values())
+        cards = list((await read_cards(store, "r")).values())
         series = trace(await store.region("r"), cards, SeriesParams(interval="1d")).series
         assert sum(row.forecasts for row in series if row.method == "model") == 50
         await assert_no_stray_keys(store)

@@ -13,8 +13,8 @@ from xarray import load_dataset
 
 from raincast import Nowcaster
 from raincast.networks.weights import shipped
+from raincast_service.forecasting.loaded import Models
 from raincast_service.settings import Settings
-from raincast_service.worker.models import Models
 
 
 def write_weights(path, nudge):

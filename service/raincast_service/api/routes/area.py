@@ -10,11 +10,17 @@ from pydantic_core import to_json
 from raincast_service.api.common import MEDIA_TYPES, PlaceParams, RegionName, replies_with, services
 from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
 from raincast_service.errors import BadRequest
+from raincast_service.fields.snapshot import Snapshot
+from raincast_service.fields.timeline import heading, timeline
 from raincast_service.geo.catchment import FeatureCollection, GeoJSON, lay_all_over, lay_over, shape_of
-from raincast_service.products.areas import AreaResponse, AreasResponse, describe_areas, name_areas, table
-from raincast_service.products.depths import DepthColumns
-from raincast_service.products.snapshot import Snapshot
-from raincast_service.products.timeline import heading, timeline
+from raincast_service.products.series.areas import (
+    AreaResponse,
+    AreasResponse,
+    describe_areas,
+    name_areas,
+    table,
+)
+from raincast_service.products.series.depths import DepthColumns
 
 router = APIRouter(tags=["forecasts"])
 

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from raincast_service.api.common import RegionName, caching, not_modified, replies_with, services
 from raincast_service.api.limiter import Download
 from raincast_service.errors import UnreadableFile
-from raincast_service.products import ensemble, export
-from raincast_service.products.ensemble import EnsembleParams
-from raincast_service.products.export import DownloadParams
-from raincast_service.products.snapshot import Snapshot
+from raincast_service.fields.snapshot import Snapshot
+from raincast_service.products.netcdf import ensemble, export
+from raincast_service.products.netcdf.ensemble import EnsembleParams
+from raincast_service.products.netcdf.export import DownloadParams
 from raincast_service.region.records import fingerprint
 from raincast_service.region.staleness import is_stale, scans_are_stale
 

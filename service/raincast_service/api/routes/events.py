@@ -10,10 +10,10 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis.exceptions import RedisError
 
 from raincast_service.api.common import RegionName, services
-from raincast_service.products.values import iso
+from raincast_service.fields.values import iso
 from raincast_service.region.records import Event
 from raincast_service.region.state import NotFound
-from raincast_service.store.watch import Watches
+from raincast_service.warnings.store import Watches
 
 router = APIRouter(tags=["forecasts"])
 

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, WithJsonSchema
 from raincast_service.api import polled
 from raincast_service.api.common import JSON, RegionName, caching, not_modified, services, tagged
 from raincast_service.api.policy import Policy
+from raincast_service.fields.values import Moment
 from raincast_service.products.forecasts import ForecastResponse, HeldList, describe, held_forecasts
-from raincast_service.products.layers import LATEST
-from raincast_service.products.values import Moment
+from raincast_service.products.maps.layers import LATEST
 from raincast_service.region.state import Region
 
 router = APIRouter(tags=["forecasts"])

@@ -15,9 +15,9 @@ from raincast_service.api.counters import SCANS_ACCEPTED, SCANS_TOO_OLD
 from raincast_service.api.policy import Policy
 from raincast_service.archive.folder import Upload
 from raincast_service.errors import BadRequest
+from raincast_service.fields.values import Moment
 from raincast_service.ingest import MAX_BYTES
 from raincast_service.products.status import FramesResponse, frames_reply
-from raincast_service.products.values import Moment
 from raincast_service.region.records import utc
 from raincast_service.region.state import NotFound, Region
 from raincast_service.store.intake import take_in

@@ -13,11 +13,11 @@ from raincast_service.api import polled
 from raincast_service.api.common import RegionName, cached, replies_with, services, tagged
 from raincast_service.api.policy import Policy
 from raincast_service.errors import BadRequest
-from raincast_service.products import layers, mercator, picture
-from raincast_service.products.layers import MapLayer
-from raincast_service.products.maps import Legend, TileJSON, draw_loop, draw_tile, tile_json
-from raincast_service.products.snapshot import Snapshot
-from raincast_service.products.timeline import timeline
+from raincast_service.fields.snapshot import Snapshot
+from raincast_service.fields.timeline import timeline
+from raincast_service.products.maps import layers, mercator, picture
+from raincast_service.products.maps.drawing import Legend, TileJSON, draw_loop, draw_tile, tile_json
+from raincast_service.products.maps.layers import MapLayer
 from raincast_service.region.staleness import is_stale
 
 router = APIRouter(tags=["maps"])

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 
 from raincast_service.api.common import cached, services
 from raincast_service.api.policy import Policy
-from raincast_service.products.backdrop import backdrop
+from raincast_service.products.maps.backdrop import backdrop
 
 router = APIRouter(include_in_schema=False)
 

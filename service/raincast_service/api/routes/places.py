@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field
 
 from raincast_service.api.common import RegionName, cached, services
 from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
-from raincast_service.products.places import (
+from raincast_service.warnings.geojson import (
     PlaceBody,
     PlaceCollection,
     PlaceReply,
     check_places,
     collection_json,
 )
-from raincast_service.region.places import PlaceName, StoredName
-from raincast_service.store.watch import Watches
+from raincast_service.warnings.rules.places import PlaceName, StoredName
+from raincast_service.warnings.store import Watches
 
 router = APIRouter(tags=["warnings"])
 

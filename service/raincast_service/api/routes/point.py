@@ -18,15 +18,16 @@ from raincast_service.api.common import (
 )
 from raincast_service.api.policy import Policy
 from raincast_service.errors import BadRequest
-from raincast_service.products.depths import DepthColumns
-from raincast_service.products.past_depths import at_pixels, totals_of
-from raincast_service.products.picture import PALETTE
-from raincast_service.products.pixels import read_pixels
-from raincast_service.products.points import (
+from raincast_service.fields.snapshot import Snapshot
+from raincast_service.fields.timeline import timeline
+from raincast_service.products.maps.picture import PALETTE
+from raincast_service.products.series.depths import DepthColumns
+from raincast_service.products.series.pixels import read_pixels
+from raincast_service.products.series.points import (
     OUTSIDE,
     Latitude,
+    Location,
     Longitude,
-    Place,
     Point,
     PointResponse,
     PointsResponse,
@@ -34,8 +35,7 @@ from raincast_service.products.points import (
     point_heading,
     table,
 )
-from raincast_service.products.snapshot import Snapshot
-from raincast_service.products.timeline import timeline
+from raincast_service.totals.replies import at_pixels, totals_of
 
 router = APIRouter(tags=["forecasts"])
 
@@ -45,7 +45,7 @@ WET_MM_H = min(PALETTE)  # so that it rains where the map has colour
 Wet = Annotated[float, Field(gt=0, le=1000, description="The least rate that counts as rain.")]
 
 
-class PointParams(PlaceParams, Place):
+class PointParams(PlaceParams, Location):
     lat: Latitude | None = Query(
         None, description="Degrees north.", openapi_examples={"demo": {"value": 52.2}}
     )
@@ -55,7 +55,7 @@ class PointParams(PlaceParams, Place):
     wet_mm_h: Wet = WET_MM_H
 
 
-class NamedPlace(Place):
+class NamedPlace(Location):
     model_config = ConfigDict(extra="forbid")
 
     id: Annotated[str, Field(max_length=200)] | int | None = Field(None, description="Comes back as sent.")

@@ -10,7 +10,7 @@ from raincast_service.api.common import RegionName, services, tagged
 from raincast_service.api.policy import Policy
 from raincast_service.products.status import Status, StatusList, status_of
 from raincast_service.region.settings import RegionSettings
-from raincast_service.store.watch import Watches
+from raincast_service.warnings.store import Watches
 
 router = APIRouter(tags=["regions"])
 

@@ -7,7 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from raincast_service.api.common import RegionName, cached, services
-from raincast_service.products.scores import (
+from raincast_service.region.records import fingerprint
+from raincast_service.region.state import Region
+from raincast_service.scoring.replies import (
     Heading,
     ScoresParams,
     ScoresResponse,
@@ -16,9 +18,8 @@ from raincast_service.products.scores import (
     summarise,
     trace,
 )
-from raincast_service.region.records import fingerprint
-from raincast_service.region.scorecards import Scorecard
-from raincast_service.region.state import Region
+from raincast_service.scoring.rules import Scorecard
+from raincast_service.scoring.store import read_cards
 
 router = APIRouter(tags=["scores"])
 
@@ -28,7 +29,7 @@ async def answer(request: Request, name: str, work: Callable[[Region, list[Score
     region = (await shared.cache.get(name)).region
 
     async def build() -> bytes:
-        cards = list((await shared.store.scorecards(name)).values())
+        cards = list((await read_cards(shared.store, name)).values())
         return (await asyncio.to_thread(work, region, cards)).model_dump_json().encode()
 
     model = region.forecasts[-1].model if region.forecasts else None

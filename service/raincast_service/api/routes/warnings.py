@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from raincast_service.api.common import MEDIA_TYPES, RegionName, caching, not_modified, replies_with, services
-from raincast_service.products.warnings import WarningList, WarningsResponse, history_of, warnings_of
-from raincast_service.region.places import StoredName
 from raincast_service.region.records import fingerprint
-from raincast_service.store.watch import MAX_HISTORY, Watches
+from raincast_service.warnings.replies import WarningList, WarningsResponse, history_of, warnings_of
+from raincast_service.warnings.rules.places import StoredName
+from raincast_service.warnings.store import MAX_HISTORY, Watches
 
 router = APIRouter(tags=["warnings"])
 

@@ -9,7 +9,7 @@ from raincast_service.evaluation import measures
 from raincast_service.evaluation.outcome import Outcome
 from raincast_service.evaluation.report import charts, tables
 from raincast_service.evaluation.verdict import plural
-from raincast_service.products import picture
+from raincast_service.products.maps import picture
 
 MODEL_COLOURS = ("#1f66c1", "#b5338a", "#0b8a5f", "#6a45c2", "#0f93ad", "#8a7a00", "#c9302c", "#17212e")
 # Colour and dashes, as on the live map.

@@ -1,0 +1,1 @@
+"""Loading models, and making a region's forecast with one."""

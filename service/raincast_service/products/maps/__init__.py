@@ -1,0 +1,1 @@
+"""Fields as map layers and pictures."""

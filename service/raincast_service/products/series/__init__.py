@@ -1,0 +1,1 @@
+"""Rain against time, at points and over areas."""

@@ -1,0 +1,1 @@
+"""Watched places and their warnings: the rules, their storage, the job and the replies."""

@@ -1,0 +1,1 @@
+"""When a warning is raised, held and cleared. Nothing here touches Redis."""
