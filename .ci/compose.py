@@ -40,7 +40,7 @@ def services(variables: dict[str, str]) -> dict:
 
 def documented() -> set[str]:
     """The variables in the first column of the table of settings."""
-    section = (ROOT / "docs/deploy.md").read_text().partition("## Environment")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/operations.md").read_text().partition("## Environment")[2].partition("\n## ")[0]
     return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
 
 
@@ -66,7 +66,7 @@ def check_defaults() -> None:
 
 def check_settings() -> None:
     undocumented = {f"RAINCAST_{field.upper()}" for field in Settings.model_fields} - documented()
-    assert not undocumented, f"docs/deploy.md lacks {undocumented}"
+    assert not undocumented, f"docs/operations.md lacks {undocumented}"
     values = {name: f"/{name.lower()}" for name in documented() - UNUSED}
     for found in (services(values), services(values | CPU)):
         for name, value in values.items():

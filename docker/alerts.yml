@@ -1,4 +1,4 @@
-# Example rules for a Prometheus job named raincast. docs/deploy.md says what to do for each alert.
+# Example rules for a Prometheus job named raincast. docs/operations.md says what to do for each.
 # Every API process reports the figures of the whole service, hence the max.
 groups:
   - name: raincast

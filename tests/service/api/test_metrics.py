@@ -92,7 +92,7 @@ def test_the_page_is_sound_and_has_what_the_alerts_use(fed):
 @needs_promtool
 def test_each_alert_fires_for_its_fault_alone_and_has_advice(tmp_path):
     assert re.findall(r"alert: Raincast(\w+)", RULES.read_text()) == list(ALERTS)
-    assert all(f"`Raincast{name}`" in (REPO / "docs" / "deploy.md").read_text() for name in ALERTS)
+    assert all(f"`Raincast{name}`" in (REPO / "docs" / "operations.md").read_text() for name in ALERTS)
 
     def case(fault):
         values = STEADY | {

@@ -62,7 +62,10 @@ def output(command, folder):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-@pytest.mark.parametrize(("doc", "words"), [("api.md", '"brier"'), ("dashboards.md", '"now":"outside"')])
+@pytest.mark.parametrize(
+    ("doc", "words"),
+    [("api.md", '"brier"'), ("dashboards.md", '"now":"outside"'), ("sending.md", '"waiting_for"')],
+)
 def test_curl(demo, tmp_path, doc, words):
     (tmp_path / "scan.nc").write_bytes(netcdf([shower(0)], [at(0)]))
     (tmp_path / "scan.png").write_bytes(png(shower(0)))
