@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from raincast.scans import NO_ECHO, Field
 
-# A rate that went through float32 dBZ is off by a few 1e-6 dB, and must still reach its own threshold.
+# A tolerance for thresholds. Converting a rate to float32 dBZ can put it a few 1e-6 dB below its true value.
 ROUNDING_DB = 5e-5
 
 

@@ -10,8 +10,10 @@ from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import Field
 
 THRESHOLDS_MM_H = (0.5, 2.0, 5.0, 10.0, 30.0)
-MIN_PIXELS = 500  # observed per lead. The CSI of a rarer threshold is mostly luck.
-MIN_DAYS = 6  # of two equal models, one wins five days out of five 6% of the time, and six out of six 3%
+MIN_PIXELS = 500  # of observed rain per lead. With fewer, the CSI at a threshold is mostly luck.
+# Of two equal models, one or the other wins five days out of five 6% of the time, and six out of six 3%.
+# So six days are the fewest that can show a difference at the 5% level.
+MIN_DAYS = 6
 
 
 class Counts(NamedTuple):
@@ -52,8 +54,9 @@ class Counts(NamedTuple):
 def csi_by_lead(counts: NDArray[np.int64]) -> NDArray[np.float64]:
     """Each lead's mean CSI over thresholds, from (lead, threshold, 4) counts. NaN where no rain fell.
 
-    Every lead and model has the same thresholds: those observed at each lead with rain, on MIN_PIXELS on
-    average. The commonest one always counts, so that a small data set has a score too.
+    A threshold is included if the observed rain reaches it at every lead that has rain, and on MIN_PIXELS
+    per lead on average. That depends on the observations alone, so all models get the same thresholds. The
+    most often reached is always included, so that a small data set has a score too.
     """
     observed = counts[..., :2].sum(-1)
     rainy, totals = observed.any(1), observed.sum(0)
@@ -86,7 +89,10 @@ class Margin(NamedTuple):
 
 
 def margin(ours: NDArray[np.int64], theirs: NDArray[np.int64]) -> Margin:
-    """From (day, lead, threshold, 4) counts. Whole days are resampled: a storm's forecasts share luck."""
+    """Compare two models' (day, lead, threshold, 4) counts.
+
+    The interval comes from resampling whole days, because the forecasts of one storm are not independent.
+    """
 
     def gain(weights: NDArray) -> float:
         first, second = (mean_csi(np.tensordot(weights, days, 1)) or 0 for days in (ours, theirs))

@@ -17,14 +17,17 @@ TRACE_MM = 0.05  # less is dry when depths are ranked: a gauge would read 0.0
 
 @dataclass(frozen=True)
 class DepthSums:
-    """Those of several forecasts add up with `+`. A score is None where it would divide by zero."""
+    """The sums behind the scores of depths. Add those of several forecasts with `+`.
+
+    A score is None where it would divide by zero.
+    """
 
     places: int
     expected_mm: float
     observed_mm: float
     absolute_errors: float
     squared_errors: float
-    ensemble_errors: float  # the CRPS of each place
+    ensemble_errors: float  # the CRPS, summed over places
     ranks: NDArray[np.float64]  # (members + 1,): wet places, by how many members are below the observation
 
     @classmethod
@@ -107,8 +110,8 @@ def _ranks(observed: Field, members: Field) -> NDArray[np.float64]:
 class DepthComparison:
     """An observed (y, x) depth in mm, and a forecast of it that may come piece by piece.
 
-    Catchments are squares that tile the grid from its first pixel, with each of `sides` pixels. Their depth
-    is the mean of their observed pixels. Unobserved pixels are left out, and an unknown forecast is dry.
+    For each of `sides`, the grid is cut into squares of that many pixels a side, which stand for catchments.
+    Their depth is the mean of their observed pixels. An unknown forecast counts as dry.
     """
 
     def __init__(self, observed: Field, sides: tuple[int, ...] = (1,)) -> None:
@@ -119,7 +122,7 @@ class DepthComparison:
         self._totals: dict[int, Field] = {}  # by side: the sums of `add`'s layers in each catchment
 
     def add(self, expected: Field, members: Field | None = None, box: Box = np.s_[0:, 0:]) -> None:
-        """The (y, x) and (member, y, x) mm in one box of the grid. With no members, `expected` is the one."""
+        """Add the (y, x) and (member, y, x) mm of one box. With no members, `expected` is the only one."""
         observed = self._observed[box]
         seen = ~np.isnan(observed)
         members = expected[None] if members is None else members
@@ -136,7 +139,7 @@ class DepthComparison:
             self._totals[side][:, rows, cols] += down.T @ (layers @ across)
 
     def sums(self) -> list[DepthSums]:
-        """For each of the sides, once the whole grid has been added."""
+        """One `DepthSums` for each size of catchment. Call it once the whole grid has been added."""
         by_side = {1: sum(self._pixels[1:], self._pixels[0])}
         for side, totals in self._totals.items():
             kept = totals[:, totals[0] >= MIN_OBSERVED * side**2]
@@ -149,7 +152,7 @@ def _score(layers: Field) -> DepthSums:
 
 
 def _catchments(span: slice, length: int, side: int) -> tuple[slice, Field]:
-    """Along one axis: the catchments that a span touches, and (pixel, catchment) ones where they meet."""
+    """Along one axis: the catchments that `span` touches, and a matrix that sums pixels into them."""
     numbers = ((span.start or 0) + np.arange(length)) // side
     first, end = numbers[0], numbers[-1] + 1
     return slice(first, end), (numbers[:, None] == np.arange(first, end)).astype(np.float32)

@@ -15,7 +15,7 @@ from raincast.verification import THRESHOLDS_MM_H, Truth
 
 
 class Observation(Truth):
-    """A `Truth` that gives more than counts, by the same rules. `windows` are the FSS's, in pixels."""
+    """A `Truth` that gives the sums for every score. `windows` are the FSS's widths, in pixels."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Observation(Truth):
         return wet, self._zr.rain_rate(dbz[wet]).astype(np.float64)
 
     def _bins(self, chance: Field, threshold: int) -> NDArray[np.float64]:
-        # Most pixels are in the first bin. It gets what the others leave, so they need no sorting.
+        # Most pixels fall in the first bin. Only the others are binned, and the first gets the remainder.
         likely = (chance >= 1 / BINS) & self._seen
         chances = chance[likely]
         index = (chances * BINS).astype(np.intp).clip(max=BINS - 1)

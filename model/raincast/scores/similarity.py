@@ -28,7 +28,7 @@ class Structure:
 
     def compare(self, forecast_dbz: Field) -> tuple[float, int]:
         """The sum of the index over the windows that were wholly observed, and their number."""
-        shortfall = 0.0  # from 1, which is the index wherever both fields are free of echo
+        shortfall = 0.0  # the sum of 1 - index, to which windows with no echo in either field add nothing
         for windows, pixels in bands(self._echo | (forecast_dbz > 0), WIDTH):
             grey = _grey(forecast_dbz[pixels])
             predicted, seen = window_sums(grey, WIDTH), self._sum[windows]

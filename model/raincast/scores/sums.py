@@ -9,33 +9,33 @@ from numpy.typing import NDArray
 
 from raincast.verification import Counts, ratio
 
-BINS = 10  # of chance, of equal width
+BINS = 10  # equal ranges of chance, for the reliability diagram
 
 
 class Bin(NamedTuple):
     """One point of a reliability diagram. Chances are reliable where `frequency` equals `chance`."""
 
     pixels: int
-    chance: float | None  # the mean of those given
+    chance: float | None  # the mean forecast chance in this bin
     frequency: float | None  # the share of the pixels where the rain came
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Those of several forecasts add up with `+`. A score is None where it would divide by zero.
+    """The sums behind every score. Add those of several forecasts with `+`.
 
-    Thresholds and windows are given by their index.
+    A score is None where it would divide by zero. Thresholds and windows are given by their index.
     """
 
     forecasts: int
     unknown: int  # observed pixels that the forecast left as NaN
     counts: NDArray[np.int64]  # (threshold, 4): rows of `Counts`
-    chance_errors: NDArray[np.float64]  # (threshold,): squared
+    chance_errors: NDArray[np.float64]  # (threshold,): the summed squared error of the chance
     bins: NDArray[np.float64]  # (threshold, BINS, 3): pixels, their chances, and those where it rained
     fractions: NDArray[np.float64]  # (threshold, window, 2): 2 f o and f^2 + o^2
     moments: NDArray[np.float64]  # f, o, f^2, o^2 and f o, of forecast and observed mm/h
-    cosines: NDArray[np.float64]  # their sum, and the scans with rain
-    similarity: NDArray[np.float64]  # the sum of the index, and the windows
+    cosines: NDArray[np.float64]  # the sum of each scan's correlation, and the number of scans with rain
+    similarity: NDArray[np.float64]  # the sum of the SSIM, and the number of windows
 
     def __add__(self, other: Self) -> Self:
         return type(self)(**{name: value + getattr(other, name) for name, value in vars(self).items()})

@@ -16,7 +16,10 @@ def window_sums(field: NDArray, width: int) -> NDArray:
 
 
 def _runs(rows: NDArray, length: int) -> NDArray:
-    """Sums of `length` rows in a row. Doubling is vectorised, which a cumulative sum is not."""
+    """The sum of every `length` consecutive rows.
+
+    It adds sums of half that length, because numpy vectorises additions but not a cumulative sum.
+    """
     if length == 1:
         return rows
     halves = _runs(rows, length // 2)
@@ -25,7 +28,10 @@ def _runs(rows: NDArray, length: int) -> NDArray:
 
 
 def bands(wanted: NDArray[np.bool_], width: int) -> Iterator[tuple[Box, Box]]:
-    """Boxes of windows, each with the box of their pixels. No other window holds a wanted pixel."""
+    """Cover the windows that hold a `wanted` pixel with horizontal bands.
+
+    Yields each band's box of windows, and the box of pixels that those windows span.
+    """
     reach = width - 1
     rows, cols = (side - reach for side in wanted.shape)
     if min(rows, cols) < 1:

@@ -76,7 +76,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
         redoc_url=None,
         responses={"default": {"description": "A problem document that names the cause.", **refusal}},
     )
-    # Routes are tried in order, so the polled ones come first.
+    # Routes are tried in order, so those that are polled most come first.
     often = polled, scores, regions, forecast, point, maps
     others = warnings, places, events, area, frames, downloads, health, metrics, page
     routers = [module.router for module in (*often, *others)]
@@ -85,7 +85,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
     app.mount("/static", page.files)
     problems.install(app)
     manual.install(app)
-    # Each wraps those before it. CORS is outside the keys, because a preflight carries no key.
+    # Each middleware wraps those added before it. CORS wraps auth, because a preflight carries no key.
     app.add_middleware(Compression)
     app.add_middleware(AuthMiddleware, settings)
     if settings.cors_origins:
@@ -104,7 +104,10 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
 
 
 def _declare_keys(app: FastAPI) -> None:
-    """Gives /docs its Authorize button. FastAPI's own way is a dependency, which every poll would pay for."""
+    """Give /docs its Authorize button.
+
+    FastAPI would do that with a dependency, which would slow every poll.
+    """
     document = app.openapi()
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}]

@@ -8,7 +8,7 @@ from raincast_service.fields.snapshot import Decoded, Snapshot
 from raincast_service.store.regions import Replaced, Store
 
 IDLE_SECONDS = 0.5
-BUSY_SECONDS = 0.02  # while a worker is about to change the region
+BUSY_SECONDS = 0.02  # how long a copy is kept while the region has a job, which will soon change it
 
 
 class RegionCache:
@@ -27,7 +27,7 @@ class RegionCache:
         self._snapshots.pop(name, None)
 
     async def read[T](self, name: str, reader: Callable[[Snapshot], Awaitable[T]]) -> T:
-        """Run a reader of tiles, and once more if the snapshot named some that have gone since."""
+        """Call `reader` on the region. If its tiles were dropped meanwhile, try again on a fresh snapshot."""
         try:
             return await reader(await self.get(name))
         except Replaced:

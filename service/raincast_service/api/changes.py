@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Changes:
-    """A message only names a region. What happened is in the region's state, so a lost one loses nothing."""
+    """Listens for the names of regions that have changed.
+
+    The events themselves are in the region's state, so a lost message loses no event.
+    """
 
     def __init__(self, store: Store, cache: RegionCache) -> None:
         self._store, self._cache = store, cache
@@ -31,7 +34,7 @@ class Changes:
         await asyncio.wait([self._listener])
 
     def next(self, region: str) -> asyncio.Event:
-        """Is set by the region's next change. Take it before reading the region."""
+        """An event that the region's next change sets. Get it before reading the region, to miss none."""
         return self._bells.setdefault(region, asyncio.Event())
 
     def close(self) -> None:

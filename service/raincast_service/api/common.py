@@ -52,7 +52,7 @@ class Services:
     downloads: TransferLimiter
     streams: Limiter
     archivist: Archivist | None
-    # For work on whole grids. Its memory grows with the grid, so little of it runs at once.
+    # Limits how many requests work on whole grids at once, because their memory grows with the grid.
     heavy: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     replies: LRUCache[tuple, tuple[str, bytes]] = field(  # each URL's newest version, and its body
         default_factory=lambda: LRUCache(REPLY_BYTES, lambda reply: len(reply[1]) + 500)
@@ -75,7 +75,7 @@ def not_modified(
 
 
 def caching(etag: str, *, forever: bool = False, stale: bool | None = None) -> dict[str, str]:
-    """The headers of a reply. `stale` is for one that can turn stale, which changes its ETag."""
+    """The caching headers of a reply. Pass `stale` if it can turn stale, since that changes its ETag."""
     lifetime = "max-age=31536000, immutable" if forever else "no-cache"
     headers = {"ETag": _marked(etag, stale), "Cache-Control": lifetime}
     if stale is not None:
@@ -90,7 +90,10 @@ def _marked(etag: str, stale: bool | None) -> str:
 def tagged(
     request: Request, reply: BaseModel, ignoring: Any = None, *, stale: bool | None = None
 ) -> Response:
-    """A reply that is cheap to make. The fields in `ignoring` only count the clock, and change no ETag."""
+    """Send `reply` with a hash of it as the ETag, or a 304. Use this for replies that are cheap to make.
+
+    `ignoring` names fields that change with the clock alone, such as an age. The hash leaves them out.
+    """
     etag = f'W/"{fingerprint(reply.model_dump_json(exclude=ignoring))}"'
     unchanged = not_modified(request, etag, stale=stale)
     return unchanged or Response(reply.model_dump_json(), 200, caching(etag, stale=stale), JSON)
@@ -105,7 +108,10 @@ async def cached(
     forever: bool = False,
     stale: bool | None = None,
 ) -> Response:
-    """A reply that is built once for each URL and `version`, which with `stale` names all it depends on."""
+    """Send the reply that `build` makes, or a 304. It is built once for each URL and `version`.
+
+    `version` or `stale` must change whenever the reply would.
+    """
     etag = f'W/"{version}"'
     if unchanged := not_modified(request, etag, forever=forever, stale=stale):
         return unchanged
@@ -120,5 +126,5 @@ async def cached(
 
 
 def replies_with(*media_types: str) -> dict[int | str, dict[str, Any]]:
-    """For a route's `responses`."""
+    """Declares a route's media types, as its `responses` argument."""
     return {200: {"content": {media_type: {} for media_type in media_types}}}

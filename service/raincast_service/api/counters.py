@@ -11,6 +11,6 @@ UPLOADS_REFUSED = Counter("raincast_scans_refused", "Uploaded files that were re
 ARCHIVE_FAILURES = Counter("raincast_scan_archive_failures", "Times that the archive of scans failed.")
 ARCHIVE_WAITING = Gauge("raincast_scan_archive_waiting", "Uploads that have yet to be archived.")
 
-# An alert on an increase misses the first one, unless the series is there at 0 before it.
+# Start each series at 0. Otherwise Prometheus sees no increase at the first refusal, and raises no alert.
 for _status in (400, 401, 403, 408, 409, 413, 415, 422, 429, 500, 503):
     UPLOADS_REFUSED.labels(_status)

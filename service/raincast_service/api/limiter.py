@@ -1,4 +1,4 @@
-"""Limits on the requests that hold on to something: a connection for good, or a file on disk."""
+"""Limits on how many event streams, uploads and downloads are open at once."""
 
 import asyncio
 import logging
@@ -44,13 +44,13 @@ class TransferLimiter(Limiter):
 
     @contextmanager
     def slot(self) -> Iterator[Path]:
-        """A place, with a private folder that lasts as long."""
+        """Count one transfer against the limit, and give it a private folder until it ends."""
         with self.place(), tempfile.TemporaryDirectory(prefix="raincast-") as folder:
             yield Path(folder)
 
 
 class Download(FileResponse):
-    """A file that is broken off when its client stops reading, so that its place comes free."""
+    """A file that is broken off when its client stops reading, so that another download can start."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_in_time(message: Message) -> None:

@@ -56,7 +56,7 @@ def install(app: FastAPI) -> None:
 
 
 def _first_clause(text: str) -> str:
-    """It says more of a route than its function's name does."""
+    """The start of a route's docstring, which makes a better summary than its function's name."""
     return re.split(r"[.:]\s|\.$", text, maxsplit=1)[0].replace("`", "")
 
 
@@ -65,4 +65,5 @@ def _finish(parameter: dict[str, Any], alters_region: bool) -> None:
         parameter["examples"] = {"trial": {"value": "trial"}}
     schema = parameter["schema"]
     if any(kind.get("type") == "array" for kind in schema.get("anyOf", [schema])):
-        parameter["schema"] = {"type": "string"}  # a list is typed with commas, which an array's form refuses
+        # Lists are given with commas, which the form in /docs refuses if the type is an array.
+        parameter["schema"] = {"type": "string"}

@@ -13,9 +13,10 @@ from raincast_service.api import query
 
 
 class PolledRoute(APIRoute):
-    """Checks all parameters in one call to pydantic. FastAPI goes one by one, at more than a poll's own cost.
+    """A route that validates all its parameters in one call to pydantic.
 
-    The endpoint takes `request`, the path's parameters and, as `params`, a model of single query values.
+    FastAPI validates them one by one, which takes longer than answering a poll. The endpoint takes
+    `request`, the path's parameters and, as `params`, a model of single query values.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

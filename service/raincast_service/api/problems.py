@@ -83,7 +83,10 @@ def _too_large(scope: Scope) -> str:
 
 
 class BodyLimit:
-    """Starlette's limit, chosen by route. Left to itself it refuses a declared length in plain text."""
+    """Refuses a body that is larger than the route's policy allows.
+
+    Content-Length is checked here, because Starlette would refuse it in plain text, not as a problem.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -38,6 +38,6 @@ def check(pairs: Sequence[tuple[str, str]], known: Mapping[str, bool]) -> None:
 
 
 async def refuse_unknown(request: Request) -> None:
-    """The dependency. A `PolledRoute` runs none, and calls `check` itself."""
+    """Run `check` as a FastAPI dependency. A `PolledRoute` has no dependencies, and calls it itself."""
     if request.scope["query_string"]:
         check(request.query_params.multi_items(), dict(parameters(request.scope["route"].dependant)))

@@ -20,8 +20,8 @@ from raincast_service.store.regions import Store
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 120  # for one write, from when its turn comes
-REST_SECONDS = 900  # after that ran out, so that a disk that hangs does not hold up every scan in turn
+PATIENCE_SECONDS = 120  # the limit for one write, not counting its wait in the queue
+REST_SECONDS = 900  # the pause after a write times out, so that a hung disk does not delay every write
 PRUNE_SECONDS = 3600
 MAX_WAITING_BYTES = 4 * 2**30
 
@@ -30,12 +30,12 @@ class Archivist:
     def __init__(self, folder: Folder, writer: ProcessPool, failures: Counter, queue: Path) -> None:
         """`queue` is a private folder, in which uploads wait for their turn."""
         self._folder, self._writer, self._failures, self._queue = folder, writer, failures, queue
-        self.waiting: dict[asyncio.Task[None], int] = {}  # each upload's bytes
+        self.waiting: dict[asyncio.Task[None], int] = {}  # the size in bytes of each queued upload
         self._turn = asyncio.Lock()
         self._resting_until = 0.0
 
     def keep_scans(self, region: str, upload: Upload) -> None:
-        """Takes the upload's file over, and returns at once. Files are archived in the order they came."""
+        """Move the upload's file to the queue, and return at once. Files are archived in order."""
         with self._reporting("A file of scans was not archived"):
             size = upload.path.stat().st_size
             if sum(self.waiting.values()) + size > MAX_WAITING_BYTES:
@@ -52,7 +52,10 @@ class Archivist:
         upload.path.unlink()
 
     async def keep_forecasts(self, store: Store, region: Region) -> None:
-        """The newest, and any that a killed worker or a full disk left out and that Redis still has whole."""
+        """Archive every forecast that the archive lacks and Redis still holds in full.
+
+        That is usually the newest, but a killed worker or a full disk can leave earlier ones out.
+        """
         with self._reporting("A forecast was not archived"):
             async with self._turn_at_disk():
                 lacking = await asyncio.to_thread(self._folder.lacks, region)
@@ -64,17 +67,17 @@ class Archivist:
                         await self._writer.run(self._folder.keep_forecast, region, record, Path(spooled), cut)
 
     async def prune(self, kind: Kind, days: float) -> None:
-        """Until it is cancelled."""
+        """Remove files older than `days`, once an hour, until cancelled."""
         while True:
             with self._reporting(f"Old {kind} were not removed from the archive"):
-                # It opens files to see whose they are, and must hold up no write.
+                # Pruning opens every old file, so it gets its own process and delays no write.
                 async with ProcessPool(1, deadline_seconds=PRUNE_SECONDS) as pruner:
                     await pruner.run(self._folder.prune, kind, days)
             await asyncio.sleep(PRUNE_SECONDS)
 
     @asynccontextmanager
     async def _turn_at_disk(self) -> AsyncIterator[None]:
-        """The turn has a time limit. The wait for it has none, since a long queue is no sign of a hang."""
+        """Use the disk alone, within a time limit. Time in the queue does not count: it shows no hang."""
         slow = NotArchived(f"a write took over {PATIENCE_SECONDS} s, so none is tried for {REST_SECONDS} s")
         async with self._turn:
             if time.monotonic() < self._resting_until:

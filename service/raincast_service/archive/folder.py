@@ -34,7 +34,7 @@ Kind = Literal["scans", "forecasts"]
 _DAYS = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _OURS = re.compile(r"(\d{4})(\d\d)(\d\d)T\d{6}Z(-\w+(\.forecast)?)?\.nc")
 _UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.part")
-CONTEXT_SCANS = 4  # either side of a scan, to judge its replacement by
+CONTEXT_SCANS = 4  # scans on each side that quality control sees when it judges a correction
 _MARKS = {FORMAT_MARK: ARCHIVE_FORMAT}
 
 
@@ -46,8 +46,8 @@ class Upload(NamedTuple):
     """The scans of a file that a region has taken in. Times are those of its scans."""
 
     path: Path  # for `read_copy`
-    ignored: Collection[int] = ()  # the region has kept a better scan
-    only_if_new: Collection[int] = ()  # must not replace a scan, which may be a correction of them
+    ignored: Collection[int] = ()  # scans to skip, because the region kept a better one
+    only_if_new: Collection[int] = ()  # scans that must not replace a file, which may be their correction
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Folder:
     reserve_bytes: float  # left free, because Redis may be on the same disk
 
     def keep_scans(self, region: str, upload: Upload) -> None:
-        """Every scan of an uploaded file. As in the buffer, a correction takes the other's place."""
+        """Write every scan of an uploaded file. A correction replaces the scan of the same time."""
         for scan in read_copy(upload.path):
             time, ending = round(scan.time.timestamp()), ".nc"
             if time in upload.ignored:
@@ -77,7 +77,7 @@ class Folder:
         return _read(filter(Path.exists, near))
 
     def lacks(self, region: Region) -> list[ForecastRecord]:
-        """The forecasts that can still be kept, and are not."""
+        """The forecasts that are not archived yet, and that Redis still holds in full."""
         held = (record for record in region.superseded + region.forecasts if record.has_depths)
         return [record for record in held if not self._forecast(region, record).exists()]
 
@@ -86,7 +86,10 @@ class Folder:
             export.write_forecast(part, spooled, region.grid, record, cut, _MARKS | {"region": region.name})
 
     def prune(self, kind: Kind, days: float) -> None:
-        """By when a day's folder was last written to, so that a replay of the past is kept as long."""
+        """Remove our files from each day's folder that was last written to over `days` ago.
+
+        The scans' own times are not used, so that a replay of old scans is kept as long as a live feed.
+        """
         for day in self.root.glob(f"*/{kind}/{_DAYS}"):
             with suppress(FileNotFoundError):  # another process is pruning too
                 linked = any(folder.is_symlink() for folder in (day, *day.parents[:2]))
@@ -118,7 +121,7 @@ class Folder:
                 )
             with replacing(path) as part:
                 yield part
-        except (OSError, RuntimeError) as error:  # netCDF reports a full disk as the second
+        except (OSError, RuntimeError) as error:  # netCDF raises RuntimeError for a full disk
             raise NotArchived(f"cannot write {path}: {error}") from None
 
 
@@ -149,7 +152,7 @@ def _same_product(one: Scan, other: Scan) -> bool:
 
 
 def _may_replace(path: Path, old: Scan, new: Scan) -> bool:
-    """By the scans that lie around it in its day's folder."""
+    """Whether quality control lets `new` replace `old`, judging by the scans around it that day."""
     if np.array_equal(old.dbz, new.dbz, equal_nan=True):
         return True
     day = sorted(file for file in path.parent.iterdir() if _OURS.fullmatch(file.name))

@@ -22,9 +22,9 @@ async def kept_running(
     grace_seconds: float,
     pass_fds: Sequence[int] = (),
 ) -> AsyncIterator[None]:
-    """Restart `command` whenever it ends. If its first run refuses, call `give_up` with the reason.
+    """Restart `command` whenever it ends. If its first run exits with REFUSED, call `give_up` with why.
 
-    A later refusal, such as of a GPU that is recovering, is no reason to stop taking scans.
+    A later run that does so is restarted: a GPU may be recovering, and the API can still take scans.
     """
 
     async def keep() -> None:

@@ -19,7 +19,10 @@ MAX_DIFFERENCE = 0.05  # of the summed rain: a GPU's convolutions round more coa
 
 
 def proven_device(wanted: str | None) -> torch.device:
-    """The device that is `wanted`. If it fails, "auto" or None gives the CPU, and any other is an error."""
+    """The `wanted` device, once it has passed a test forecast.
+
+    If it fails, "auto" or None falls back to the CPU, and any other choice raises an error.
+    """
     from raincast.devices import choose_device, cuda_needs
 
     try:

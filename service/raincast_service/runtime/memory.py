@@ -8,7 +8,7 @@ KEPT_BYTES, LARGEST_BLOCK = 256 * 2**20, 32 * 2**20
 
 
 def keep_freed_memory() -> None:
-    """Left alone, glibc hands it back to the kernel, and the next job pays for it in page faults."""
+    """Make glibc keep freed memory. If the kernel gets it back, the next job is slowed by page faults."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_ARENA_MAX, 1)  # the threshold does not hold for the arenas of other threads

@@ -16,7 +16,7 @@ MIN_REDIS_MAJOR = 7  # every Valkey gives its `redis_version` as 7.2
 
 
 async def wait_for_redis(redis: Redis, stopping: Callable[[], bool]) -> None:
-    """Returns once Redis answers, or `stopping()` is true. A Redis that waiting cannot mend is refused."""
+    """Return once Redis answers or `stopping()` is true. Raise on a fault that waiting cannot mend."""
     tries = 0
     while not stopping():
         try:

@@ -59,7 +59,7 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
         failures.append(reason)
         api.should_exit = True
 
-    # uvicorn raises a signal again once it has stopped, which would otherwise end us before our children.
+    # uvicorn raises the signal again after it stops. Unhandled, that would end us before our children.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, api.handle_exit)
 
@@ -98,7 +98,7 @@ async def run_service(settings: Settings, host: str, port: int, *, worker: bool,
             log.info(
                 "Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
             )
-            gc.freeze()  # or each full collection walks every imported module, while polls wait
+            gc.freeze()  # otherwise each full collection scans every imported module, and polls wait
             await api.serve([listener])
     if failures:
         raise RaincastError(failures[0])
@@ -111,9 +111,9 @@ def _allow_connections() -> None:
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Before anything else starts, so that a port in use is refused at once.
+    """Bind the port before anything else starts, so that one in use is reported at once.
 
-    It does not listen yet: until Redis is up, callers are refused and not left hanging.
+    The socket does not listen yet: until Redis is up, callers are refused and not left hanging.
     """
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -132,7 +132,7 @@ def _memory_redis() -> Redis:
 
 @asynccontextmanager
 async def _worker_in_process(store: Store, settings: Settings) -> AsyncIterator[None]:
-    """No other process can reach a store that is only in this one's memory."""
+    """Run a worker in this process, because no other can reach an in-memory store."""
     stop = asyncio.Event()
     nowcaster = load_model(settings.model, proven_device(settings.device))
     working = asyncio.create_task(work(store, nowcaster, settings, stop))

@@ -40,7 +40,7 @@ def throwaway_service(port: int) -> Iterator[httpx.Client]:
     ):
         store = ["--data-dir", folder] if find_program() else ["--memory"]
         command = [*RAINCAST, "serve", "--port", str(port), *store]
-        weights = {"RAINCAST_WEIGHTS_DIR": str(Settings().weights_folder)}  # and not the temporary folder's
+        weights = {"RAINCAST_WEIGHTS_DIR": str(Settings().weights_folder)}  # the user's own weights folder
         # Redis prints advice on tuning the kernel to standard output; faults come on standard error.
         with subprocess.Popen(
             command, env=os.environ | THROWAWAY | weights, stdout=subprocess.DEVNULL

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 async def work(store: Store, nowcaster: Nowcaster, settings: Settings, stop: asyncio.Event) -> None:
-    """Until `stop` is set, whatever errors come.
+    """Run a worker until `stop` is set, whatever errors come.
 
     A worker that fails is replaced by one with another name. So its job counts as a failed attempt, as if
     the process had been killed, and is set aside if it keeps failing.
@@ -70,7 +70,7 @@ async def run_worker(settings: Settings, parent: int | None) -> None:
 
 
 async def check_worker(settings: Settings) -> None:
-    """For a container's health check."""
+    """Raise unless a worker on this host is alive. This is a container's health check."""
     try:
         async with connect(settings) as redis:
             workers = await live_workers(Store(redis, settings.max_regions))

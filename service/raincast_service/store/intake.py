@@ -24,11 +24,12 @@ from raincast_service.tiles.scans import pack
 from raincast_service.totals.rules.accumulations import MAX_WAITING
 
 MAX_AHEAD_SECONDS = 300
-MAX_WAITING_PIXELS = 2**26  # of the scans before a file's last ten, which are held unpacked while it is read
+# A file's last ten scans are held unpacked while it is read. This limits the earlier ones held with them.
+MAX_WAITING_PIXELS = 2**26
 
 
 class FutureScan(RaincastError):
-    """It would stay the newest scan, and freeze the region's forecast until its time came."""
+    """A scan is dated in the future. It would stay the newest, and block new forecasts until then."""
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Intake:
     feed: Feed
     times: list[int]  # of every scan in the file
     scans: list[tuple[Frame, Tiles]]  # those that the region may have a use for
-    # The clutter map, if the file has taught it anything, and the one that it was made from.
+    # The new clutter map, if the file changed it, and the map that was stored before.
     clutter: tuple[ClutterRecord, bytes] | None = None
     old_clutter: ClutterRecord | None = None
 
@@ -48,7 +49,7 @@ def take_in(
     stored_clutter: bytes | None = None,
     copy: Path | None = None,
 ) -> Intake:
-    """With `copy`, each decoded scan is also written there, for `read_copy`."""
+    """Decode and pack a file's scans. With `copy`, also save them there for the archive's `read_copy`."""
     feed, times = None, []
     reach = cache(region.reach)
     newest: deque[tuple[Scan, Repairs | None]] = deque()

@@ -1,4 +1,4 @@
-"""The job stream, and the roll of live workers."""
+"""The job stream, and the list of live workers."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -71,10 +71,10 @@ class Queue:
         await self._redis.xgroup_createconsumer(JOBS, GROUP, self._worker.name)
 
     async def _restore_jobs(self) -> None:
-        """If the stream was lost, regions would wait for its jobs for ever."""
+        """Queue any job that a region waits for and the stream lacks, in case the stream was lost."""
         queued = {fields[b"region"] for _, fields in await self._redis.xrange(JOBS)}
         for name in await self._redis.smembers(REGIONS) - queued:
-            with suppress(RaincastError, ValidationError):  # just deleted, or not for this release to read
+            with suppress(RaincastError, ValidationError):  # just deleted, or in an unknown format
                 if ticket := (await self._store.region(name.decode())).job:
                     await self._redis.xadd(JOBS, {"region": name, "ticket": ticket.id})
 

@@ -71,7 +71,7 @@ class Worker:
         self._job = None
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
-        """Four times a lease, until it is cancelled."""
+        """Run `chore` four times in each lease period, until cancelled."""
         while True:
             try:
                 with suppress(RedisError):  # the main loop reports it
@@ -81,7 +81,7 @@ class Worker:
             await asyncio.sleep(self._lease_seconds / 4)
 
     async def _check_models(self) -> None:
-        """A region need not wait for its next scan when its model's file comes, changes or goes."""
+        """Queue a job for each region whose model's file has been added, changed or removed."""
         found = await asyncio.to_thread(self._models.versions)
         if changed := {name for name, _ in found ^ self._known_models}:
             for region in (await self._store.survey())[0]:

@@ -44,6 +44,6 @@ def _record(scope: Scope, status: int, seconds: float) -> None:
         UPLOADS_REFUSED.labels(status).inc()
     level = logging.WARNING if status >= 500 else logging.INFO
     if status < 400 and not is_write(scope):
-        level = logging.DEBUG  # a line would cost more than the poll
+        level = logging.DEBUG  # logging a poll would cost more than answering it
     if log.isEnabledFor(level):
         log.log(level, "%s %s", method, path[:200], extra={"status": status, "ms": round(seconds * 1000, 1)})

@@ -23,7 +23,10 @@ RETRY_MS = 2000
 async def position(
     request: Request, region: RegionName, last_event_id: Annotated[int | None, Header(ge=0, lt=2**63)] = None
 ) -> int:
-    """The last event that the caller has no need of. A dependency, because a begun stream cannot refuse."""
+    """The number of the event after which the stream starts.
+
+    This is a dependency, so that an unknown region gets its 404 before the stream's 200 is sent.
+    """
     events = (await services(request).cache.get(region)).region.events
     newest = events[-1].number if events else 0
     return newest if last_event_id is None else min(last_event_id, newest)
@@ -55,7 +58,7 @@ async def get_events(
         curl -N http://127.0.0.1:8000/v1/regions/demo/events
     """
     shared = services(request)
-    yield ServerSentEvent(id=str(seen), retry=RETRY_MS)  # somewhere to resume from, before any event
+    yield ServerSentEvent(id=str(seen), retry=RETRY_MS)  # gives the client an id to resume from
     with suppress(NotFound):
         while not shared.changes.closed:
             changed = shared.changes.next(region)

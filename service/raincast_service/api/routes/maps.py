@@ -51,7 +51,7 @@ Encode = Callable[[Values, picture.Scale, bool], bytes]
 
 
 async def drawn(request: Request, name: str, address: tuple[str, str, int], draw: Draw) -> Response:
-    # A layer with an id stands for one time, and so never claims to be the present.
+    # A layer that is addressed by an id never changes, so it is cached for good and never marked stale.
     forever = address[0] != layers.LATEST
 
     async def read(snapshot: Snapshot) -> Response:

@@ -37,7 +37,7 @@ async def get_docs(_: Request) -> Response:
     return FileResponse(STATIC / "docs.html", headers=HEADERS)
 
 
-# Plain routes, which take any query: it is for the page's script, and shared links pick up more.
+# Plain routes accept any query. The page's script reads it, and shared links often gain tracking parameters.
 router.add_route("/", get_page, include_in_schema=False)
 router.add_route("/docs", get_docs, include_in_schema=False)
 
