@@ -27,10 +27,10 @@ def add_evidence(evidence: Floats, before: Summary, after: Summary, changed: Mas
     # The rain has changed, but covers as much of its block as before.
     cut = changed & (after.wet == before.wet) & (strength >= SHARP_DB)
     dry = after.rain + before.rain == 0
+    cut &= near(after.wet > 0.9, 1)  # specks and small clutter cut nothing off
     if (beside := _beside(cut) & dry).any():
-        cut &= near(after.wet > 0.9, 1)  # specks and small clutter cut nothing off
-        faintest = np.quantile(strength[after.wet > 0.2], 0.05) if cut.any() else 0
-        beside = _beside(cut & (strength >= faintest + FAINTER_DB)) & dry
+        strengths = np.sort(strength[after.wet > 0.2])
+        beside = _beside(cut & (strength >= strengths[len(strengths) // 20] + FAINTER_DB)) & dry
     return evidence + beside * np.float32(min(minutes, MAX_STEP_MINUTES))
 
 

@@ -5,18 +5,17 @@ import { clock, figure } from "./format.js";
 const SCANS = 8; // the oldest of the ten could leave the buffer while its tiles load
 
 const step = ({ layer, tiles }, time, caption, ahead = false) => ({ layer, tiles, time, caption, ahead });
-const observed = (frame) => (frame.fault ? "Observed in part" : "Observed");
+const observed = ({ missing, fault }) => (missing ? "Not believed" : fault ? "Observed in part" : "Observed");
 
-function ofMember({ layer, tiles }, member) {
-  const own = layer.replace(/rain_rate(?=\/\d+$)/, `member-${member}`);
+/** The links of another variable of the same scan or forecast. */
+function ofVariable({ layer, tiles }, variable) {
+  const own = layer.replace(/[^/]+(?=\/\d+$)/, variable);
   return { layer: own, tiles: tiles?.replace(layer, own) };
 }
 
 export function layersOf({ frames, past }, forecast, legends) {
-  const scans = frames
-    .slice(-SCANS)
-    .filter((frame) => frame.layer)
-    .map((frame) => step(frame, frame.time, observed(frame)));
+  // A scan that is not believed is drawn too, all hatched. An empty map would look dry.
+  const scans = frames.slice(-SCANS).map((frame) => step(ofVariable(frame.doubts, "rain_rate"), frame.time, observed(frame)));
   const leads = (forecast?.leads ?? []).filter((lead) => Date.parse(lead.valid_time) > Date.parse(frames.at(-1).time));
   const ahead = (links, kind = "Forecast") =>
     leads.map((lead) => step(links(lead), lead.valid_time, `${kind} +${figure(lead.lead_minutes)} min`, true));
@@ -31,7 +30,7 @@ export function layersOf({ frames, past }, forecast, legends) {
         tab: "rain_rate",
         label: `Member ${member}`,
         title: `Rain rate in one of ${forecast.members} possible outcomes, mm/h`,
-        steps: [...scans, ...ahead((lead) => ofMember(lead, member), `Member ${member}`)],
+        steps: [...scans, ...ahead((lead) => ofVariable(lead, `member-${member}`), `Member ${member}`)],
       })),
       {
         name: "accumulation",
@@ -66,7 +65,7 @@ export function layersOf({ frames, past }, forecast, legends) {
     label: "Doubts",
     title: "Where the radar is not believed, and why",
     colours: legends.doubts,
-    steps: frames.slice(-SCANS).map((frame) => step(frame.doubts, frame.time, frame.missing ? "Not believed" : observed(frame))),
+    steps: frames.slice(-SCANS).map((frame) => step(frame.doubts, frame.time, observed(frame))),
   });
   return layers.map((layer) => ({ colours: legends[layer.tab].steps, ...layer }));
 }

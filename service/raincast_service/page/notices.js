@@ -32,10 +32,8 @@ function staleness({ issued_at, newest_scan }) {
 }
 
 function disbelief({ disbelieved, doubts, scans_disbelieved, frames }) {
-  const parts = doubts
-    .filter(({ fault }) => fault !== "clutter" && fault !== "masked")
-    .map(({ reason, share, since }) => `${reason} (${Math.max(1, Math.round(100 * share))}% of the map, since ${isRecent(since) ? clock(since) : dated(since)})`);
-  if (disbelieved) return `The newest scan is not believed: ${parts.join("; ")}. What is in doubt counts as not observed.`;
+  const since = doubts.find(({ fault }) => fault !== "clutter" && fault !== "masked")?.since;
+  if (disbelieved) return `The newest scan is not believed: ${disbelieved}, since ${isRecent(since) ? clock(since) : dated(since)}. That ground counts as not observed.`;
   return scans_disbelieved && `Not believed, whole or in part: ${scans_disbelieved} of the last ${counted(frames, "scan")}.`;
 }
 

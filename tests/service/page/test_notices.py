@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
-from harness import SHAPE, Service, netcdf, shower
+from harness import SHAPE, Service, at, netcdf, shower
 from playwright.sync_api import expect
 
 TILES = "**/layers/**"
@@ -79,6 +79,19 @@ def test_a_scan_that_is_not_believed_is_noted(ui, region):
     region.send(3)
     ui.poll()
     expect(ui["#warning"]).to_contain_text("1 of the last 4 scans")
+
+
+def test_a_feed_that_has_been_frozen_for_long_is_hatched_and_says_why(ui, region):
+    region.put(replay=True)
+    region.feed(range(3), wait=False)
+    region.post(netcdf([shower(2)] * 12, map(at, range(3, 15)))).raise_for_status()
+    region.wait()
+    ui.open(region, "time=newest")
+    expect(ui["#kind"]).to_have_text("Not believed")
+    layer = region.json("frames")["frames"][-1]["doubts"]["layer"]
+    assert (np.asarray(region.image(layer.replace("doubts", "rain_rate") + "/data.png")) == 65535).all()
+    ui.page.get_by_text("Doubts", exact=True).click()
+    expect(ui["#legend"]).to_contain_text("frozen")
 
 
 def test_watched_places_show_their_warnings_and_never_a_false_all_clear(ui, region):
