@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from raincast.scans import Field
 
+WHOLE = 1000  # shares are in thousandths, so that they keep their precision when they are stored like depths
+
 
 class Axis(NamedTuple):
     """How the samples lie along the rows or the columns: one in the middle of each `spacing` pixels."""
@@ -74,10 +76,16 @@ class Coarse(NamedTuple):
 
 def depth(parts: Sequence[Coarse], lead: int) -> Field:
     """The (y, x) mm by a lead, from 0, out of `ProbabilisticForecast.depths`."""
-    known, *stretches = parts
-    total = np.where(known.blocks(0) > lead, np.float32(0), np.float32("nan"))
+    standing = parts[0].down.spacing == 1  # such a part comes first only where narrow rain stands still
+    known, *stretches = parts[2:] if standing else parts
+    unknown = np.where(known.blocks(0) > lead, np.float32(0), np.float32("nan"))
+    total, ahead = unknown.copy(), lead
     for stretch in stretches:
-        if lead >= 0:
-            total += stretch.smooth(min(lead, len(stretch.samples) - 1))
-        lead -= len(stretch.samples)
+        if ahead >= 0:
+            total += stretch.smooth(min(ahead, len(stretch.samples) - 1))
+        ahead -= len(stretch.samples)
+    if standing and parts[1].samples[-1].any():
+        by_last_lead, shares = parts[:2]
+        exact = by_last_lead.smooth(0) * shares.blocks(lead) / WHOLE + unknown
+        np.copyto(total, exact, where=shares.blocks(-1) > 0)
     return total

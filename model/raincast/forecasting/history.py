@@ -21,6 +21,7 @@ from raincast.networks.guided.features import (
     detection_floor,
     summarise,
 )
+from raincast.networks.guided.standing import Halves, Standing
 from raincast.scans import Field, TooFewScans
 
 FRINGE = 0.08  # the weakest share of a scan's echoes
@@ -62,10 +63,10 @@ class History:
         rows, cols = (-side % (self.cell * PATCH) for side in self.shape)
         scans = torch.as_tensor(dbz if len(usable) == len(dbz) else dbz[usable], device=device)[None]
         at_once = max(chunk_size(device, on_cpu=200_000, bytes_each=16) // scans[0, 0].numel(), 1)
-        summaries = []
+        summaries, self._halves = [], Halves(len(usable))
         for part in scans.split(at_once, 1):
             padded = F.pad(part, (0, cols, 0, rows), value=torch.nan)
-            summaries.append(summarise(padded, self.cell))
+            summaries.append(summarise(padded, self.cell, self._halves))
         self.newest = padded[:, -1:].clone()
         self.cells = Cells(*(torch.cat(parts, 1) for parts in zip(*summaries, strict=True)))
 
@@ -73,6 +74,10 @@ class History:
     def flow(self) -> Tensor:
         """(1, 2, y, x) cells per step."""
         return optical.estimate(self.cells.mean, self.cells.seen, self.ages)
+
+    @cached_property
+    def standing(self) -> Standing:
+        return self._halves.standing(self.cell)
 
     @cached_property
     def extremes(self) -> Extremes:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from raincast.devices import chunk_size, constant
-from raincast.forecasting import key_leads
 from raincast.forecasting.history import History
 from raincast.motion import flow as optical
 from raincast.motion.fields import blur, dilate, places, resize, sample_each
+from raincast.networks.guided import key_leads
 from raincast.networks.guided.distribution import DRY, SHIFT
 from raincast.networks.guided.features import PATCH, STAND_IN_STEPS, Cells, build
 from raincast.networks.guided.network import Guided
@@ -43,14 +43,15 @@ def predict(network: Guided, history: History, steps: int) -> tuple[Tensor, Tens
     wanted = dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0
     for rows, cols in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2)):
         box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
-        features = build(Cells(*(field[box] for field in history.cells)), history.ages, flow[box], keys[-1])
+        cells = Cells(*(field[box] for field in history.cells))
+        features = build(cells, history.standing.cells[box], history.ages, flow[box], keys[-1])
         now[box] = features.now
         indices = constant(tuple(key - 1 for key in keys), device, torch.long)
         chunks = indices.split(max(1, cells_at_once // features.now.numel()))
         with torch.autocast(device.type, torch.bfloat16, enabled=halved):
             encoding = network.encode(features, scale, keys[-1])
-            decoded = torch.cat([network(features, encoding, leads).values[0] for leads in chunks])
-        key_leads.fill(output[box], keys, decoded)
+            decoded = torch.cat([network(features, encoding, leads) for leads in chunks], 1)
+        key_leads.fill(output[box][None], keys, decoded)
     # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
     fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
     output[:, 0] -= resize(8 * fade, size)[0]  # 8 makes a small chance 3,000 times smaller

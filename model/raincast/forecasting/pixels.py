@@ -42,27 +42,28 @@ def _blend(cell: int, device: torch.device) -> Tensor:
     return weights[0, :, cell:-cell, cell:-cell].flatten(1).T
 
 
-def _square(side: int, width: int, device: torch.device) -> Tensor:
+def square(side: int, width: int, device: torch.device) -> Tensor:
     """(side * side, 1): the flat indices of a square at the corner of a grid of this width."""
     along = torch.arange(side, device=device)
     return along.add(along[:, None], alpha=width).view(-1, 1)
 
 
-def refine(cells: Tensor, fine: Tensor, wanted: Tensor, echoes: EchoRange) -> Iterator[Piece]:
+def refine(cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes: EchoRange) -> Iterator[Piece]:
     """`CellDistributions.at` for every pixel of the `wanted` (steps, y, x) cells of a `table`, in bounds."""
     (down, across), device = wanted.shape[1:], fine.device
     cell = fine.shape[2] // down
     steps, rows, cols = wanted.nonzero().unbind(1)
     firsts = (steps * (down + 2) + rows) * (across + 2) + cols  # of each cell's nine neighbours
     corners = ((steps * down + rows) * across * cell + cols) * cell
-    neighbours = _square(3, across + 2, device)
+    neighbours, within = square(3, across + 2, device), square(cell, across * cell, device)
+    on_ground = corners % standing.numel()
     at_once = chunk_size(device, on_cpu=32_000, bytes_each=160) // cell**2
     for start in range(0, len(firsts), at_once):
         part = slice(start, start + at_once)
         values = cells.flatten(1).gather(1, (firsts[part] + neighbours).flatten().expand(len(cells), -1))
         values = _blend(cell, device) @ values.view(len(cells), 9, -1)  # (channel, pixels of a cell, cells)
         *_, max_intercept, ceiling_dbz, cut = values
-        pixels = with_detail(values, sample(fine, values[None, SHIFT])[0])
+        pixels = with_detail(values, sample(fine, values[None, SHIFT])[0], standing.take(on_ground[part] + within))
         pixels.intercept.clamp_(max=max_intercept)
         yield Piece(
             corners[part], pixels._replace(echoes=echoes, ceiling_dbz=ceiling_dbz.clone()), cut.clone()
@@ -75,7 +76,7 @@ def paint(background: Tensor, cell: int, pieces: Iterable[Piece], values: Iterab
     fields = background.new_empty(steps, rows, cell, cols, cell)
     fields.flatten(3).copy_(background[..., None].expand(-1, -1, -1, cell).flatten(2)[:, :, None])
     # A flat scatter takes a quarter of the time of indexing by step, row and column.
-    within = _square(cell, cols * cell, fields.device)
+    within = square(cell, cols * cell, fields.device)
     for piece, value in zip(pieces, values, strict=True):
         fields.view(-1).scatter_(0, (piece.corners + within).view(-1), value.flatten())
     return fields.view(steps, rows * cell, cols * cell)

@@ -21,9 +21,10 @@ from raincast.forecasting.forecast import Forecast, rate_of
 from raincast.forecasting.history import History
 from raincast.forecasting.pixels import Piece
 from raincast.motion.fields import dilate
-from raincast.networks.guided.distribution import CARRIED, COEFFICIENTS, ECHOES, GAINS, SHIFT
+from raincast.networks.guided.distribution import CARRIED, COEFFICIENTS, ECHOES, GAINS, SHIFT, STANDING_GAIN
 from raincast.networks.guided.features import DBZ_UNIT, TOP_DBZ, fine_fields
 from raincast.networks.guided.network import Guided
+from raincast.networks.guided.standing import PEAK
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
@@ -33,7 +34,7 @@ DRAWN, POSSIBLE = 0.15, 0.01
 
 class ProbabilisticForecast(Forecast):
     def __init__(self, network: Guided, history: History, steps: int) -> None:
-        self._history = history
+        self._history, self._standing = history, network.config.standing
         self._prepare(*inference.predict(network, history, steps))
         self._drawn = self._pieces(self._nearby > DRAWN)
         # Drawing echoes as weak as the scan's fringe would give a halo of drizzle.
@@ -56,6 +57,7 @@ class ProbabilisticForecast(Forecast):
         # The highest chance of an echo in each cell and those beside it decides which pixels to work out.
         chance = cells.logit_at(self.echoes.min_dbz).sigmoid_()
         speck = output[:, GAINS].abs().sum(1) * output[:, CARRIED] > 0.2  # a shower smaller than its cell
+        speck |= output[:, STANDING_GAIN] * history.standing.cells[0, PEAK] > 0.5
         self._nearby = dilate(chance.masked_fill_(speck, 1), 1).masked_fill_(self._unknown, 0)
         cuts = sharp.cuts(cells, history.step_minutes, history.cell_km)
         self._cells = pixels.table(output, bounds.max_intercept(cells), bounds.ceiling_dbz, cuts)
@@ -92,7 +94,7 @@ class ProbabilisticForecast(Forecast):
         """`accumulation` in a fifth of the space, for `coarse.depth` to read."""
         (linear, quadratic), echoes = self._terms.unbind(1), self.echoes._replace(max_dbz=self._max_dbz)
         distribution = Distribution(self._intercepts, linear, quadratic, echoes, self._ceiling)
-        return expected_depths(distribution, self._unknown, self._history, zr)
+        return expected_depths(distribution, self._unknown, self._history, zr, standing=self._standing)
 
     @cached_property
     def texture(self) -> Texture:
@@ -151,7 +153,7 @@ class ProbabilisticForecast(Forecast):
         return self._drawn + self._pieces((self._nearby > POSSIBLE) & (self._nearby <= DRAWN))
 
     def _pieces(self, cells: Tensor) -> list[Piece]:
-        return list(pixels.refine(self._cells, self._fine, cells, self.echoes))
+        return list(pixels.refine(self._cells, self._fine, self._history.standing.detail, cells, self.echoes))
 
     def _background(self, dry: float) -> Tensor:
         return torch.where(self._unknown, torch.nan, dry)

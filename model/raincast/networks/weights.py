@@ -17,7 +17,7 @@ from raincast.files import replacing
 from raincast.networks.architectures import PRESETS, Network, configure, outline
 from raincast.networks.guided.network import Guided
 
-FORMAT = "2"
+FORMAT = "3"
 EXTRA = "training/"  # starts the names of what a checkpoint holds besides the network
 
 
@@ -59,7 +59,7 @@ def read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise ValueError(f"cannot read weights from {path}: {error}") from None
     if "raincast_format" not in about:
         raise ValueError(f"{path} holds no raincast model; `raincast train` writes one")
-    if (found := about["raincast_format"]) not in ("1", FORMAT):
+    if (found := about["raincast_format"]) not in ("1", "2", FORMAT):
         raise ValueError(
             f"{path} has weight format {found}, but this raincast reads up to format {FORMAT}: upgrade it"
         )
@@ -69,9 +69,11 @@ def read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
 def stored_config(about: Mapping[str, str]) -> dict[str, Any]:
     """The configuration in a file's metadata, as the newest format would state it."""
     config: dict[str, Any] = json.loads(about["config"])
-    if about["raincast_format"] == "1" and about["architecture"] == Guided.architecture:
-        return config | {"decoder_width": config["width"], "stride": 1}
-    return config
+    if about["architecture"] != Guided.architecture or about["raincast_format"] == FORMAT:
+        return config
+    if about["raincast_format"] == "1":
+        config |= {"decoder_width": config["width"], "stride": 1}
+    return config | {"standing": False}
 
 
 def load(path: Path) -> tuple[Network, str]:

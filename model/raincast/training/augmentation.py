@@ -50,7 +50,7 @@ def drop_a_radar(past: Tensor, rng: Generator) -> None:
 
 def spoil(past: Tensor, rng: Generator) -> None:
     """One of the faults that quality control can miss. The truth stays as it was."""
-    faults = _store_as_dry, _miscalibrate, _add_specks, _add_clutter, _add_spokes, _start_suddenly
+    faults = _store_as_dry, _miscalibrate, _add_specks, _start_suddenly
     faults[rng.integers(len(faults))](past, rng)
 
 
@@ -68,31 +68,13 @@ def _miscalibrate(past: Tensor, rng: Generator) -> None:
 
 def _add_specks(past: Tensor, rng: Generator) -> None:
     """Noise, which differs from scan to scan."""
-    _add_echoes(past, _specks(past.shape, rng), rng)
-
-
-def _add_clutter(past: Tensor, rng: Generator) -> None:
-    """Echoes that stay in place."""
-    _add_echoes(past, _specks(past.shape[1:], rng), rng)
-
-
-def _add_spokes(past: Tensor, rng: Generator) -> None:
-    """Interference: a thin line that comes and goes."""
-    line = _distance_from_a_line(past[0], rng).abs() < rng.uniform(0.5, 3)
-    _add_echoes(past, line & torch.from_numpy(rng.random(len(past)) < rng.random())[:, None, None], rng)
+    specks = torch.from_numpy(rng.random(past.shape, np.float32) < 10 ** rng.uniform(-3.5, -1.5))
+    past.clamp_(min=specks * rng.uniform(10, 50))
 
 
 def _start_suddenly(past: Tensor, rng: Generator) -> None:
     """Rain that appears in the last scans, as a first shower does, and then goes on as usual."""
     past[: -rng.integers(1, 4)] *= 0
-
-
-def _specks(shape: tuple[int, ...], rng: Generator) -> Tensor:
-    return torch.from_numpy(rng.random(shape, np.float32) < 10 ** rng.uniform(-3.5, -1.5))
-
-
-def _add_echoes(past: Tensor, where: Tensor, rng: Generator) -> None:
-    past.clamp_(min=where * rng.uniform(10, 50))
 
 
 def _distance_from_a_line(scan: Tensor, rng: Generator) -> Tensor:

@@ -4,6 +4,7 @@ The chances and ranges of the variations are judgements of what feeds are like, 
 """
 
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,17 +16,19 @@ from torch import Tensor
 
 from raincast.networks.guided.features import CELL, PATCH, cell_pixels
 from raincast.scans import HISTORY, MAX_LEADS
-from raincast.training import augmentation
-from raincast.training.dataset import DBZ_OF_BYTE, MIN_LEADS, Run, draw
+from raincast.training import augmentation, stalled_storms
+from raincast.training.dataset import DBZ_OF_BYTE, MIN_LEADS, WORTH_OF_BYTE, Bytes, Run, draw
 from raincast.training.recipes import Recipe
 
 LEADS = 10
+ALL_SCANS = -1  # as the time after which `Run.window` hides clutter
 MAX_STEP_MINUTES = 15  # scans are skipped to imitate slower feeds, up to this step
 # Rain looks alike at all scales, so a storm can pass for one that is so many times smaller, with this chance.
 SHRINKS = {1: 0.88, 2: 0.05, 4: 0.035, 8: 0.025, 16: 0.01}
 LIFETIME_POWER = 2 / 3  # a feature's lifetime grows with this power of its size, as in turbulence
 MAX_WIDENING = 3  # of a crop in pixels, where cells are wider than usual
 MAX_KM_PER_MINUTE = 1.5  # of steady rain
+STALLED = 0.1  # the share of examples that get made-up storms which stand still
 
 
 class Batch(NamedTuple):
@@ -38,7 +41,7 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device) -> "Batch":
         return self._replace(
-            past=self.past.to(device), truth=self.truth.to(device), scale=self.scale.to(device)
+            past=self.past.to(device).float(), truth=self.truth.to(device), scale=self.scale.to(device)
         )
 
 
@@ -112,12 +115,17 @@ class Crops:
         minutes, pixel_km = run.step_minutes * stride / shrink**LIFETIME_POWER, run.pixel_km * zoom / shrink
         cut = round(shape[0] * zoom), round(shape[1] * zoom)
         corner = run.rainy_place(now, rng) - rng.uniform(0.25, 0.75, 2) * cut
-        window, radar = run.window(now + stride * steps, now, corner, cut), DBZ_OF_BYTE
+        times, radar = now + stride * steps, DBZ_OF_BYTE
+        if self._full and rng.random() < float(os.environ.get("FOLLOW", 0)):
+            window = _followed(run, times, now, corner, cut, rng)
+        else:
+            window = run.window(times, ALL_SCANS, corner, cut)
         if self._full:
             window, radar = augmentation.turned(window, rng), augmentation.another_radar(rng)
 
         known, scored = np.s_[: len(ages)], np.s_[len(ages) :, row::cell, col::cell]
         steady = self._full and rng.random() < 0.02
+        stalled = self._full and self._cells and not steady and rng.random() < STALLED
         if zoom == 1 and not steady:
             past, truth = (torch.from_numpy(radar.take(part)) for part in (window[known], window[scored]))
         else:
@@ -127,8 +135,27 @@ class Crops:
                 max_speed = MAX_KM_PER_MINUTE * minutes / pixel_km
                 frames = augmentation.steady_rain(frames[known][-1], steps, max_speed, rng)
             past, truth = frames[known], frames[scored]
+        if stalled:
+            stalled_storms.add(past, truth, steps * minutes, pixel_km, cell, (row, col), rng)
         if self._full and rng.random() < 0.08:
             augmentation.spoil(past, rng)
         if self._gaps and rng.random() < 0.1:
             augmentation.drop_a_radar(past, rng)
         return past, truth, (minutes, pixel_km * cell)
+
+
+def _followed(
+    run: Run, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int], rng: Generator
+) -> Bytes:
+    """A window that moves with the rain, so that a real storm stands still or creeps."""
+    pair = WORTH_OF_BYTE[run.window(np.array([now - 2, now]), ALL_SCANS, corner, shape)[:, ::2, ::2]]
+    earlier, later = np.fft.rfft2(pair)
+    match = np.fft.irfft2(earlier.conj() * later / (abs(earlier * later) ** 0.5 + 1e-6))
+    half = np.array(match.shape) // 2
+    velocity = (np.array(np.unravel_index(match.argmax(), match.shape)) + half) % match.shape - half
+    shifts = np.outer(times - now, velocity)
+    room = np.subtract(run.shape, shape)
+    if (np.ptp(shifts, axis=0) > room).any():
+        return run.window(times, ALL_SCANS, corner, shape)
+    corner = corner.clip(-shifts.min(0), room - shifts.max(0))
+    return np.concatenate([run.window(time, ALL_SCANS, corner + shift, shape) for time, shift in zip(times[:, None], shifts, strict=True)])

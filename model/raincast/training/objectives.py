@@ -7,16 +7,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raincast.devices import constant
 from raincast.motion import flow as optical
 from raincast.motion.fields import places
-from raincast.networks.guided.distribution import ECHOES
+from raincast.networks.guided import key_leads
+from raincast.networks.guided.distribution import CHANNELS, ECHOES, CellDistributions
 from raincast.networks.guided.features import TOP_DBZ, build, detection_floor, fine_fields, summarise
 from raincast.networks.guided.network import Guided
+from raincast.networks.guided.standing import Halves
 from raincast.networks.recurrent.predictor import Predictor
 from raincast.networks.recurrent.predrnn import PredRNNV2
 from raincast.networks.recurrent.rollout import State, rollout
 from raincast.training.crops import Batch
-from raincast.training.losses import decoupling_loss, exceedance_loss, pixel_loss
+from raincast.training.losses import decoupling_loss, depth_loss, exceedance_loss, pixel_loss
 from raincast.training.recipes import Recipe
 from raincast.training.sampling import sampling_mask
 
@@ -31,24 +34,29 @@ def _mixed(batch: Batch, recipe: Recipe) -> torch.autocast:
 
 def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float) -> Iterator[Part]:
     (count, leads), (row, col) = batch.truth.shape[:2], batch.offset
-    cells = summarise(batch.past, batch.cell)
-    features = build(cells, batch.ages, optical.estimate(cells.mean, cells.seen, batch.ages), leads)
+    halves, keys = Halves(len(batch.ages)), key_leads.covering(leads)
+    cells = summarise(batch.past, batch.cell, halves)
+    standing, flow = halves.standing(batch.cell), optical.estimate(cells.mean, cells.seen, batch.ages)
+    features = build(cells, standing.cells, batch.ages, flow, keys[-1])
     inputs = network.core_ages(batch.ages)[0] // network.config.stride + 1
-    shown = sampling_mask(recipe.sampling, progress, inputs, leads + 1, count).to(batch.past.device)
-    # Neighbouring leads teach much the same, so every other one gives as good a gradient for half the work.
-    chosen = slice(int(torch.randint(2, ())), None, 2)
-    truth = batch.truth[:, chosen]
+    shown = sampling_mask(recipe.sampling, progress, inputs, keys[-1] + 1, count).to(flow.device)
     with _mixed(batch, recipe):
-        encoding = network.encode(features, batch.scale, leads, shown=shown, truncate=recipe.truncate)
-        output = network(features, encoding, chosen)
+        encoding = network.encode(features, batch.scale, keys[-1], shown=shown, truncate=recipe.truncate)
+        decoded = network(features, encoding, constant(tuple(key - 1 for key in keys), flow.device, torch.long))
         # A third of the steps gives as good a gradient for a third of the work.
         increments = [pair for step in encoding.steps for pair in step.increments][::3]
         decoupling = decoupling_loss(network.core.adapter, increments)
 
-    fine = fine_fields(batch.past[:, -1:], features.now)
-    scored = places(torch.zeros_like(fine[0]))[:, row :: batch.cell, col :: batch.cell]
-    distribution = output.at(scored, fine)
+    # The leads between the decoded ones are interpolated as in service, so that the network allows for that.
+    values = decoded.new_empty(count, leads, CHANNELS, *decoded.shape[3:])
+    key_leads.fill(values, keys, decoded)
+    fine, truth = fine_fields(batch.past[:, -1:], features.now), batch.truth
+    scored = ..., slice(row, None, batch.cell), slice(col, None, batch.cell)
+    at = places(torch.zeros_like(fine[0]))[scored]
+    distribution = CellDistributions(values).at(at, fine, standing.detail[scored])
     error = exceedance_loss(distribution, truth, detection_floor(batch.past[:, -1:]))
+    if recipe.depth_weight:
+        error = error + recipe.depth_weight * depth_loss(distribution, truth)
     if recipe.loss != "exceedance":  # on top, because nothing else would teach it the chances
         wanted = truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
         median = distribution._replace(echoes=ECHOES._replace(min_dbz=0)).quantile_dbz(0.5).clamp(min=0)

@@ -11,7 +11,7 @@ WEIGHT_DECAY, MAX_GRADIENT_NORM = 0.05, 0.5
 WARM_UP_STEPS, FALLING_SHARE = 40, 0.8  # the learning rate falls over the last 80% of a run
 MAX_FAILURES = 20  # gradients in a row that are not finite
 # Muon's equal-sized updates suit hidden layers only.
-OUTPUT_LAYERS = ("head", "steer", "stack.head", "stack.conv_last")
+OUTPUT_LAYERS = ("head", "steer", "standing.head", "stack.head", "stack.conv_last")
 
 
 def _matrix(kernel: Tensor) -> Tensor:

@@ -40,9 +40,11 @@ class Session:
         holdout: float = HOLDOUT,
         start: Path | None = None,
         source: object = None,
+        workers: int = 0,
     ) -> None:
         self._network, self._recipe, self._output, self._group = network, recipe, output, group
         self._holdout, self._start, self._path = holdout, start, checkpoint.path_for(output)
+        self._workers = workers
         self._console = group.console()
         self._say, self._best_csi = self._console.print, 0.0
         self._before = self._nowcaster(weights.load(start)[0].to(group.device)) if start else None
@@ -62,7 +64,7 @@ class Session:
         state = self._found or Checkpoint(self._plan, days.choose_days(runs, self._holdout))
         split = days.split(runs, state.days)
         self._describe(runs, split)
-        loop = Loop(self._network, split.training, self._recipe, self._group)
+        loop = Loop(self._network, split.training, self._recipe, self._group, self._workers)
         cases = Validation(split.held_out, CASES, self._network.grid, self._group) if split.held_out else None
         if self._found:
             self._resume(loop, state, cases)

@@ -17,6 +17,7 @@ from torch import Tensor
 from raincast.devices import constant
 from raincast.motion import flow as optical
 from raincast.motion.fields import blur, places, pool, resize, sample
+from raincast.networks.guided.standing import Halves
 
 DBZ_UNIT = 32.0  # scales moderate rain to about 1
 FLOOR_DBZ, TOP_DBZ = 5.0, 70.0  # weaker echoes count as dry, and stronger ones are clipped
@@ -62,6 +63,7 @@ class Features(NamedTuple):
     moving: Tensor  # travels with the rain: 3 details, 3 peaks, 5 trends, and the static mean less `now`
     broad: Tensor  # `now` at the two widest scales, which also stand in beyond the edge of coverage
     static: Static
+    standing: Tensor  # `Standing.cells`
     motions: Tensor  # (n, MOTIONS, 2, y / 2, x / 2): other estimates of the motion, less `flow`
     regime: Tensor  # per patch: how well each scale has persisted lately, and the rain all around
 
@@ -84,9 +86,11 @@ def detection_floor(dbz: Tensor) -> Tensor:
     return echoes.amin((1, 2, 3), keepdim=True).clamp(FLOOR_DBZ, MAX_FLOOR_DBZ)
 
 
-def summarise(dbz: Tensor, cell: int) -> Cells:
-    """The cells of (n, time, y, x) dBZ scans."""
+def summarise(dbz: Tensor, cell: int, halves: Halves | None = None) -> Cells:
+    """The cells of (n, time, y, x) dBZ scans. The scans are also added to the `halves`."""
     rain, seen = _intensity(dbz)
+    if halves:
+        halves.add(rain, seen)
     seen = pool(seen, cell)
     share = seen.clamp(min=1e-3)
     mean = pool(rain, cell) / share
@@ -125,7 +129,7 @@ def _damping(change: Tensor, limit: Tensor | float) -> Tensor:
     return (limit / blur(change, 2.5).abs().clamp(min=1e-6)).clamp(max=1)
 
 
-def build(cells: Cells, ages: Sequence[int], flow: Tensor, leads: int) -> Features:
+def build(cells: Cells, standing: Tensor, ages: Sequence[int], flow: Tensor, leads: int) -> Features:
     """The features of scans whose grid is a whole number of patches."""
     count, times, rows, cols = cells.mean.shape
     paths = optical.upstream(flow, max(leads, ages[0]))
@@ -170,6 +174,7 @@ def build(cells: Cells, ages: Sequence[int], flow: Tensor, leads: int) -> Featur
         moving=torch.cat([*details, *peaks, *smooth_trends, static.mean - now], 1) * known,
         broad=torch.cat(scales[3:], 1),
         static=static,
+        standing=standing,
         motions=_motions(mean, seen, steps, flow),
         regime=_regime(now, top, trends, cells, known, flow),
     )

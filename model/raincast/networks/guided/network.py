@@ -21,8 +21,8 @@ from torch import Tensor, nn
 
 from raincast.devices import constant
 from raincast.motion.fields import blur, places, pool, resize, sample, sample_each
-from raincast.networks.guided.distribution import CellDistributions
 from raincast.networks.guided.features import MOTIONS, MOVING, PATCH, REGIME, Features, Static
+from raincast.networks.guided.standing import MEAN, PEAK, STANDING
 from raincast.networks.recurrent.predrnn import PredRNNV2
 from raincast.networks.recurrent.rollout import MAX_LAYERS, State, Step, rollout, to_patches
 
@@ -41,9 +41,11 @@ class GuidedConfig:
     layers: int = 2
     kernel: int = 3
     stride: int = 3  # scans or leads from one of its steps to the next
+    standing: bool = True  # whether it follows rain that stays in one place, pixel by pixel
 
     def __post_init__(self) -> None:
-        if min(astuple(self)) < 1 or self.layers > MAX_LAYERS or self.kernel % 2 == 0:
+        *sizes, _ = astuple(self)
+        if min(sizes) < 1 or self.layers > MAX_LAYERS or self.kernel % 2 == 0:
             raise ValueError(f"sizes must be above 0, layers at most {MAX_LAYERS}, and the kernel odd")
 
 
@@ -56,6 +58,7 @@ class Encoding(NamedTuple):
     steering: Tensor  # (n, leads, 2, y / 2, x / 2): cells by which the air goes further than its path
     trail: Tensor  # (n, leads, 2, y / 2, x / 2), at arrival: static growth and mean rain, met on the way
     ground: Tensor  # (n, channels, y / 2, x / 2): what stays in place
+    stood: Tensor | None  # (n, channels, y, x): the same per cell, in a network with `standing`
     clock: Tensor  # (n, leads, CLOCK)
     frames: dict[int, Tensor]  # the core's input and output by step, for the auxiliary losses
     steps: list[Step]
@@ -83,6 +86,25 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.silu(self.first(F.silu(x))))
+
+
+class StandingLayers(nn.Module):
+    """What a network with `standing` adds. They start with almost no effect, so they can join trained ones."""
+
+    def __init__(self, cell_channels: int, decoder_width: int) -> None:
+        super().__init__()
+        self.read_cells = _conv(STANDING, cell_channels, 1)
+        self.read_ground = _conv(STANDING, decoder_width, 4, 2)
+        self.decode_cells = _conv(STANDING, cell_channels, 1)
+        self.head = _conv(cell_channels, 3, 1)
+        _start_small(self)
+
+
+def _start_small(*layers: nn.Module) -> None:
+    with torch.no_grad():
+        for layer in layers:
+            for parameter in layer.parameters():
+                parameter.mul_(0.1)
 
 
 class Guided(nn.Module):
@@ -121,10 +143,8 @@ class Guided(nn.Module):
         self.decode_halves = _conv(width, 2 * thin, 1)
         self.decode_cells = _conv(MIXED + LEARNED, 2 * thin, 1)
         self.head = _conv(2 * thin, MIXED + 5, 1)
-        with torch.no_grad():  # start as plain extrapolation that blurs with lead
-            for layer in (self.head, self.steer, self.steer_halves):
-                for parameter in layer.parameters():
-                    parameter.mul_(0.1)
+        _start_small(self.head, self.steer, self.steer_halves)  # as plain extrapolation that blurs with lead
+        self.standing = StandingLayers(2 * thin, width) if config.standing else None
 
     def core_ages(self, ages: Sequence[int]) -> list[int]:
         """The ages of the scans that the core reads."""
@@ -142,6 +162,13 @@ class Guided(nn.Module):
         # 1. Encode.
         inputs = 4 * features.moving, 2 * static, 2 * features.broad, 2 * features.now
         cells = self.read_cells(_packed(*inputs))
+        ground = self.read_ground(_packed(2 * static, (features.flow / 2).clamp(-3, 3)))
+        stood = None
+        if self.standing:
+            standing = _packed(2 * features.standing)
+            cells = cells + self.standing.read_cells(standing)
+            ground = ground + self.standing.read_ground(standing)
+            stood = self.standing.decode_cells(standing)
         motion = _packed(3 * features.motions.flatten(1, 2), (flow / 2).clamp(-3, 3))
         halves = self.mix_halves(self.read_halves(F.silu(cells)) + self.read_motion(motion))
         regime = _packed(features.regime, facts.expand(-1, -1, *features.regime.shape[2:]))
@@ -183,14 +210,18 @@ class Guided(nn.Module):
             states=states,
             steering=steering,
             trail=met.cumsum(1) / root_lead,
-            ground=self.read_ground(_packed(2 * static, (features.flow / 2).clamp(-3, 3))),
+            ground=ground,
+            stood=stood,
             clock=clock[:, oldest : oldest + leads],
             frames=frames,
             steps=steps,
         )
 
-    def forward(self, features: Features, encoding: Encoding, leads: slice | Tensor) -> CellDistributions:
-        """The distributions of some leads. Convolutions see them as a batch of n * leads."""
+    def forward(self, features: Features, encoding: Encoding, leads: slice | Tensor) -> Tensor:
+        """Some leads' (n, leads, channels, y, x) values, for `key_leads.fill`.
+
+        Convolutions see the leads as a batch of n * leads.
+        """
         clock, size = encoding.clock[:, leads], features.now.shape[2:]
         count, times = clock.shape[:2]
 
@@ -221,11 +252,16 @@ class Guided(nn.Module):
         # The two layers per cell run as matrix products, which change the memory layout at no cost.
         fields, (read, read_bias) = fields.flatten(2), _as_matrix(self.decode_cells, len(x))
         head, head_bias = _as_matrix(self.head, len(x))
-        x = resize(x + read_bias[..., None], size).flatten(2).mT  # (n * leads, cell, channel)
-        x = F.silu(x.baddbmm(fields.mT, read.mT, alpha=3))
-        weights, rest = head_bias.baddbmm(head, x.mT).float().split([MIXED, 5], 1)
-        mixture = (weights * fields[:, :MIXED]).sum(1).view(count, times, *size)
-        bias, linear, quadratic, finest, coarser = rest.view(count, times, 5, *size).unbind(2)
+        x = resize(x + read_bias[..., None], size)
+        if self.standing and encoding.stood is not None:
+            x = (x.unflatten(0, (count, times)) + encoding.stood[:, None]).flatten(0, 1)
+            more, more_bias = _as_matrix(self.standing.head, len(x))
+            head, head_bias = torch.cat([head, more], 1), torch.cat([head_bias, more_bias])
+        x = F.silu(x.flatten(2).mT.baddbmm(fields.mT, read.mT, alpha=3))  # (n * leads, cell, channel)
+        outputs = head_bias.baddbmm(head, x.mT).float()
+        mixture = (outputs[:, :MIXED] * fields[:, :MIXED]).sum(1).view(count, times, *size)
+        rest = outputs[:, MIXED:].view(count, times, -1, *size).unbind(2)
+        bias, linear, quadratic, finest, coarser, *of_standing = rest
 
         # The constants below are what a head of zeros gives: extrapolation that loses its details with
         # lead, the finest first, and grows less certain. The clamps keep the exponentials in range.
@@ -234,12 +270,19 @@ class Guided(nn.Module):
         details, smooth, carried_bias = moving[:, :, :3], broad[:, :, 0], learned[:, :, 0] / 4
         centre = mixture + (kept * details).sum(2) + smooth + bias + carried_bias  # under 0: likely dry
         linear, quadratic = (linear + 1.2 + fresh).clamp(-2, 4).exp(), (quadratic + 0.5).clamp(-4, 3.5).exp()
+        standing_gain = stay = torch.zeros_like(centre)
+        if of_standing:
+            weight, gain, stay = of_standing
+            usual, excess = features.standing[:, MEAN, None], features.standing[:, PEAK, None]
+            centre = centre + weight * usual
+            standing_gain = gain * (linear + quadratic * (centre.clamp(min=0) + usual + excess))
+            stay = (3 * stay - 2).sigmoid()
         median = centre.clamp(min=0)
         intercept = linear * centre + quadratic * median.square()  # makes the logit 0 at the median
-        gains = torch.stack([finest + 0.3 * fresh, coarser + 0.8 * fresh], 2)
-        gains = gains * seen * (linear + 2 * quadratic * median).unsqueeze(2)  # from intensity to logit
-        coefficients = torch.stack([intercept, linear, quadratic], 2)
-        return CellDistributions(torch.cat([coefficients, gains, carried, shift], 2))
+        slope = seen[:, :, 0] * (linear + 2 * quadratic * median)  # turns a change of intensity into logits
+        gains = (finest + 0.3 * fresh) * slope, (coarser + 0.8 * fresh) * slope
+        channels = intercept, linear, quadratic, *gains, carried[:, :, 0], standing_gain, *shift.unbind(2), stay
+        return torch.stack(channels, 2)
 
 
 def _clock(logs: Tensor, oldest: int, leads: int) -> Tensor:
