@@ -42,8 +42,18 @@ def library(values: Array) -> Any:
 def take(values: Array, index: Array, axis: int) -> Array:
     """numpy's `take`, which is much quicker there than indexing."""
     if isinstance(values, np.ndarray):
-        return values.take(index, axis)
+        return values.take(index, axis, mode="wrap")  # every index is in range, and this mode is the quickest
     return values[*[slice(None)] * axis, index]
+
+
+def take_from(values: Array, starts: list[int], index: Array) -> Array:
+    """(start, ...): the flat `values` at each start plus the indices."""
+    if not isinstance(values, np.ndarray):
+        return library(values).stack([values[start:].take(index) for start in starts])
+    taken = np.empty((len(starts), *index.shape), values.dtype)
+    for start, row in zip(starts, taken, strict=True):
+        values[start:].take(index, out=row, mode="wrap")
+    return taken
 
 
 def as_indices(values: Array) -> Array:

@@ -232,19 +232,21 @@ def _rain_rates(distribution: Distribution, logits: Array, zr: ZR) -> Array:
     """
     xp, (intercept, linear, quadratic, (unit, min_dbz, _), ceiling) = library(logits), distribution
     intercept = xp.where(xp.isnan(intercept), NEVER, intercept)
-    linear, quadratic = linear / (2 * unit), quadratic / unit**2
-    dbz = xp.empty((len(logits), 2, *intercept.shape), dtype=xp.float32, device=logits.device)
-    xp.add(intercept, logits, out=dbz[:, 0])
-    xp.subtract(intercept, logits, out=dbz[:, 1])
-    root = dbz * quadratic
+    # The quantile is solved for in units that make it the logarithm of the rate, but for a constant.
+    per_db, constant = math.log(10) / (10 * zr.b), math.log(zr.a) / zr.b
+    linear, quadratic = linear / (2 * unit * per_db), quadratic / (unit * per_db) ** 2
+    logs = xp.empty((len(logits), 2, *intercept.shape), dtype=xp.float32, device=logits.device)
+    xp.add(intercept, logits, out=logs[:, 0])
+    xp.subtract(intercept, logits, out=logs[:, 1])
+    root = logs * quadratic
     root += linear * linear
     xp.sqrt(xp.abs(root, out=root), out=root)  # a negative one belongs to a negative dBZ, which is dry
     root += linear
-    dbz /= root
-    xp.minimum(dbz, ceiling, out=dbz)
-    wet = dbz >= float(max(np.nextafter(np.float32(min_dbz), np.float32(np.inf)), np.float32(zr.floor_dbz)))
-    rates = zr.log_rate(dbz)
-    xp.exp(rates, out=rates)
+    logs /= root
+    xp.minimum(logs, ceiling.clip(max=zr.cap_dbz) * per_db, out=logs)
+    wet = logs > max(min_dbz, zr.floor_dbz) * per_db
+    logs -= constant
+    rates = xp.exp(logs, out=logs)
     rates *= wet
     return rates.reshape(-1, *intercept.shape)
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from raincast.ensemble.backend import Array, Backend, as_floats, as_indices, library, take
+from raincast.ensemble.backend import Array, Backend, as_floats, as_indices, library, take, take_from
 from raincast.ensemble.spectrum import Spectrum
 from raincast.scans import Field
 
@@ -35,7 +35,11 @@ _STRIDE = 2 * SIDE  # fields are stored twice over each way, so that adding an o
 
 def logit(noise: Array) -> Array:
     """The logit of the standard normal distribution function, which this cubic gives to 0.00015 in chance."""
-    return (0.070566 * (noise * noise) + 1.5976) * noise
+    cubic = noise * noise
+    cubic *= 0.070566
+    cubic += 1.5976
+    cubic *= noise
+    return cubic
 
 
 def pixels_of(rows: Array, cols: Array) -> tuple[Array, Array]:
@@ -79,11 +83,13 @@ class Noise:
         offsets = np.concatenate([self._offsets(group) for group in groups], 1)
 
         # Neighbouring blocks share corners, and each corner is worked out once.
-        xp, (height, width) = self._backend.xp, (int(rows.max()) + 2, int(cols.max()) + 2)
-        north_west = (leads * height + rows) * width + cols
+        xp, top, left = self._backend.xp, int(rows.min()), int(cols.min())
+        height, width = int(rows.max()) - top + 2, int(cols.max()) - left + 2
+        north_west = (leads * height + rows - top) * width + cols - left
         corners = xp.stack([north_west + apart for apart in (0, 1, width, width + 1)])
-        unique, of_block = xp.unique(corners, return_inverse=True)
-        places = unique // (height * width), unique // width % height, unique % width
+        used = xp.bincount(corners.ravel()) > 0  # quicker than sorting them
+        (unique,), of_block = xp.where(used), used.cumsum(0).take(corners) - 1
+        places = unique // (height * width), unique // width % height + top, unique % width + left
         guides, long_waves = self._corners(self._backend.put(offsets[1:]), *places)
         at_corners = xp.concatenate([guides, long_waves[paired]])
 
@@ -94,7 +100,7 @@ class Noise:
             (east, south), angle, noise = as_indices(values[:2].round()), values[2], values[3:]
             y, x = pixels_of(rows[part], cols[part])
             index = _wrap(y - south, x - east) + leads[part] * _STRIDE**2
-            short_waves = xp.stack([self._bands[0][offset:].take(index) for offset in offsets[0, paired]])
+            short_waves = take_from(self._bands[0], offsets[0, paired].tolist(), index)
             noise *= take(self._corner_weights, leads[part], 2)
             noise += _rotate(short_waves, angle)
             yield part, noise[skipped : skipped + len(draws)]
@@ -138,7 +144,8 @@ def _band(spectrum: Spectrum, band: int, steps: range, random: np.random.Generat
     phases = turns.cumsum(0)
     # In the first and last columns of a real field's spectrum, the second half mirrors the first.
     phases[:, : SIDE // 2 : -1, [0, -1]] = -phases[:, 1 : SIDE // 2, [0, -1]]
-    waves = np.sqrt(power, dtype=np.float32) * (np.cos(phases) + 1j * np.sin(phases))
+    waves, amplitudes = np.empty(power.shape, np.complex64), np.sqrt(power, dtype=np.float32)
+    waves.real, waves.imag = amplitudes * np.cos(phases), amplitudes * np.sin(phases)
     return np.asarray(np.fft.irfft2(waves), np.float32)
 
 

@@ -53,5 +53,9 @@ class Spectrum(NamedTuple):
         It grows as that of an AR(1) process that starts from 0. So errors begin fine-grained, and widen.
         """
         outer_km = OUTER_KM * np.sqrt(np.multiply(steps, self.step_minutes) / OUTER_MINUTES)
-        power_law = (wavenumber**2 + (self.pixel_km / outer_km) ** 2) ** (-SLOPE / 2)
-        return power_law * self.texture.gain(wavenumber) * -np.expm1(-2 * self.decay(wavenumber) * steps)
+        squares, grown, gain = wavenumber**2, -2 * self.decay(wavenumber), self.texture.gain(wavenumber)
+        # Single precision is several times quicker, and the noise has no more.
+        squares = np.add(squares, (self.pixel_km / outer_km) ** 2, dtype=np.float32)
+        grown = 1 - np.exp(np.multiply(grown, steps, dtype=np.float32).clip(min=-30))
+        power: Array = np.exp(-SLOPE / 2 * np.log(squares)) * grown * gain.astype(np.float32)
+        return power

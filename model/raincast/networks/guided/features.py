@@ -76,8 +76,8 @@ def cell_pixels(pixel_km: float, shape: Sequence[int]) -> int:
 def _intensity(dbz: Tensor) -> tuple[Tensor, Tensor]:
     """The intensity, which is 0 where unobserved, and a mask that is 1 where observed."""
     dbz = dbz.clamp(0, TOP_DBZ)
-    seen = (dbz * 0).add_(1).nan_to_num_(0)  # arithmetic on NaN is much faster than a boolean mask
-    return F.threshold(dbz.nan_to_num_(0), FLOOR_DBZ - 1e-3, 0, inplace=True).div_(DBZ_UNIT), seen
+    seen = torch.eq(dbz, dbz, out=torch.empty_like(dbz))  # only NaN is unequal to itself
+    return F.threshold(dbz.nan_to_num_(0), FLOOR_DBZ - 1e-3, 0, inplace=True).mul_(1 / DBZ_UNIT), seen
 
 
 def detection_floor(dbz: Tensor) -> Tensor:

@@ -85,7 +85,7 @@ class Residual(nn.Module):
         self.first, self.second = _conv(width, width, dilation=dilation), _conv(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(F.silu(self.first(F.silu(x))))
+        return self.second(F.silu(self.first(F.silu(x)), inplace=True)).add_(x)
 
 
 class StandingLayers(nn.Module):
@@ -252,12 +252,13 @@ class Guided(nn.Module):
         # The two layers per cell run as matrix products, which change the memory layout at no cost.
         fields, (read, read_bias) = fields.flatten(2), _as_matrix(self.decode_cells, len(x))
         head, head_bias = _as_matrix(self.head, len(x))
-        x = resize(x + read_bias[..., None], size)
+        x = resize(x.add_(read_bias[..., None]), size).to(x.dtype)
         if self.standing and encoding.stood is not None:
-            x = (x.unflatten(0, (count, times)) + encoding.stood[:, None]).flatten(0, 1)
+            x.unflatten(0, (count, times)).add_(encoding.stood[:, None])
             more, more_bias = _as_matrix(self.standing.head, len(x))
             head, head_bias = torch.cat([head, more], 1), torch.cat([head_bias, more_bias])
-        x = F.silu(x.flatten(2).mT.baddbmm(fields.mT, read.mT, alpha=3))  # (n * leads, cell, channel)
+        x = x.flatten(2).mT.baddbmm_(fields.mT.to(x.dtype), read.mT.to(x.dtype), alpha=3)
+        x = F.silu(x, inplace=True)  # (n * leads, cell, channel)
         outputs = head_bias.baddbmm(head, x.mT).float()
         mixture = (outputs[:, :MIXED] * fields[:, :MIXED]).sum(1).view(count, times, *size)
         rest = outputs[:, MIXED:].view(count, times, -1, *size).unbind(2)
