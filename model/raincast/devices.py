@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,6 +53,15 @@ def constant(values: tuple[float, ...], device: torch.device, dtype: torch.dtype
     """A tensor that stays on its device, because each copy makes a GPU wait. It must not be changed."""
     with torch.inference_mode(False):  # training may use the same one
         return torch.tensor(values, dtype=dtype, device=device)
+
+
+def large_empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """torch.empty. On a CPU numpy provides the memory: it asks for huge pages, which fill far quicker."""
+    return (
+        torch.from_numpy(np.empty(shape, np.float32))
+        if device.type == "cpu"
+        else torch.empty(shape, device=device)
+    )
 
 
 def trains_in_bfloat16(device: torch.device) -> bool:

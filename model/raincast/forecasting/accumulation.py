@@ -80,7 +80,10 @@ def _standing_depths(distribution: Distribution, cells: Tensor, history: History
     means = before.lerp(rates, min(0.5 + history.period / 2, 1))[history.late :]
     depths = means.mul_(history.step_minutes / 60).cumsum_(0)
     totals = depths.sum(2) + 1e-9
-    by_last_lead, shares = rates.new_zeros(1, height, width), rates.new_zeros(len(depths), height // side, width // side)
+    by_last_lead, shares = (
+        rates.new_zeros(1, height, width),
+        rates.new_zeros(len(depths), height // side, width // side),
+    )
     by_last_lead.view(-1)[pixels] = depths[-1]
     shares[:, cells[:, 0], cells[:, 1]] = WHOLE * totals / totals[-1]
     return [by_last_lead, shares]

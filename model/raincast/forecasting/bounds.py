@@ -73,7 +73,7 @@ class Bounds:
         """(steps, y, x) dBZ, on the scan's grid, brought within the peak and the area mean."""
         size = fields.shape[1:]
         fields = fields.minimum(resize(self.peak_dbz[None], size)[0])
-        excess = self._excess_db(pool(_rate(fields), size[0] // self._size[0]))
+        excess = self._excess_db(_rate(fields))
         return F.threshold(fields - resize(excess[None], size)[0], FLOOR_DBZ - 1e-3, NO_ECHO)
 
     def max_intercept(self, cells: Distribution) -> Tensor:
@@ -82,8 +82,8 @@ class Bounds:
         return -cells._replace(intercept=high).logit_at(self.peak_dbz)
 
     def _excess_db(self, rates: Tensor) -> Tensor:
-        """(steps, y, x) per cell: how far to weaken such `rates`, to bring area means in bounds."""
-        ratio = blur(pool(rates, PATCH), 1) / self._max_mean
+        """(steps, y, x) per cell: the dB that bring the area means of `rates`, on any grid, in bounds."""
+        ratio = blur(pool(rates, rates.shape[1] // self._max_mean.shape[1]), 1) / self._max_mean
         return self._per_cell(ratio.clamp_(min=1).log_().mul_(DB_PER_LOG_RATE))
 
     def _nearby(self, field: Tensor, reach: int) -> Tensor:

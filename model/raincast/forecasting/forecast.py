@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from raincast import cf
+from raincast.devices import large_empty
 from raincast.forecasting.extrapolation import Extrapolator
 from raincast.forecasting.history import History
 from raincast.labels import Labels, forecast_dataset
@@ -141,7 +142,7 @@ class Forecast:
 
     def _collect(self, fields: Iterable[Tensor]) -> Tensor:
         """torch.stack, without holding every field twice."""
-        stack = torch.empty_like(self._fields)
+        stack = large_empty(self._fields.shape, self._fields.device)
         for row, field in zip(stack, fields, strict=True):
             row.copy_(field)
         return stack

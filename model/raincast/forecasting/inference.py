@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raincast.devices import chunk_size, constant
+from raincast.devices import chunk_size, constant, large_empty
 from raincast.forecasting.history import History
 from raincast.motion import flow as optical
 from raincast.motion.fields import blur, dilate, places, resize, sample_each
 from raincast.networks.guided import key_leads
-from raincast.networks.guided.distribution import DRY, SHIFT
+from raincast.networks.guided.distribution import CHANNELS, DRY, SHIFT
 from raincast.networks.guided.features import PATCH, STAND_IN_STEPS, Cells, build
 from raincast.networks.guided.network import Guided
 from raincast.spans import spans
@@ -33,29 +33,44 @@ def predict(network: Guided, history: History, steps: int) -> tuple[Tensor, Tens
     flow, keys = history.flow, key_leads.covering(steps)
     size, device = flow.shape[2:], flow.device
     paths = optical.upstream(flow, keys[-1])[:, 1 : keys[-1] + 1]
-    output = constant(DRY, device)[:, None, None].repeat(steps, 1, *size)
-    output[:, SHIFT] = resize(paths[0, :steps], size)
-    now = history.cells.mean[:, -1:].clone()
-    scale = constant((history.step_minutes, history.cell_km), device)[None]
-    halved = network.head.weight.dtype == torch.bfloat16  # the layers only: paths and outputs stay float32
     cells_at_once = chunk_size(device, on_cpu=20_000, bytes_each=1200)  # of all leads together
     rainy = _rainy_patches(history, paths)
     wanted = dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0
-    for rows, cols in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2)):
-        box = ..., slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH)
-        cells = Cells(*(field[box] for field in history.cells))
-        features = build(cells, history.standing.cells[box], history.ages, flow[box], keys[-1])
-        now[box] = features.now
-        indices = constant(tuple(key - 1 for key in keys), device, torch.long)
-        chunks = indices.split(max(1, cells_at_once // features.now.numel()))
-        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
-            encoding = network.encode(features, scale, keys[-1])
-            decoded = torch.cat([network(features, encoding, leads) for leads in chunks], 1)
-        key_leads.fill(output[box][None], keys, decoded)
+    boxes = [
+        tuple(slice(span.start * PATCH, span.stop * PATCH) for span in box)
+        for box in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2))
+    ]
+    results = [_decode(network, history, box, keys, cells_at_once) for box in boxes]
+
+    # The output is made only now, when the network has given back its memory.
+    now, output = history.cells.mean[:, -1:].clone(), large_empty((steps, CHANNELS, *size), device)
+    if boxes != [(slice(0, size[0]), slice(0, size[1]))]:
+        output[:] = constant(DRY, device)[:, None, None]
+        output[:, SHIFT] = resize(paths[0, :steps], size)
+    for box, (decoded, filled) in zip(boxes, results, strict=True):
+        key_leads.fill(output[None, ..., *box], keys, decoded)
+        now[..., *box] = filled
     # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
     fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
     output[:, 0] -= resize(8 * fade, size)[0]  # 8 makes a small chance 3,000 times smaller
     return output, now
+
+
+def _decode(
+    network: Guided, history: History, box: tuple[slice, ...], keys: list[int], cells_at_once: int
+) -> tuple[Tensor, Tensor]:
+    """The network's output at the key leads, and `Features.now`, in some rows and columns of cells."""
+    *cells, standing, flow = (
+        field[..., *box] for field in (*history.cells, history.standing.cells, history.flow)
+    )
+    features = build(Cells(*cells), standing, history.ages, flow, keys[-1])
+    scale = constant((history.step_minutes, history.cell_km), flow.device)[None]
+    indices = constant(tuple(key - 1 for key in keys), flow.device, torch.long)
+    chunks = indices.split(max(1, cells_at_once // features.now.numel()))
+    halved = network.head.weight.dtype == torch.bfloat16  # the layers only: paths and outputs stay float32
+    with torch.autocast(flow.device.type, torch.bfloat16, enabled=halved):
+        encoding = network.encode(features, scale, keys[-1])
+        return torch.cat([network(features, encoding, leads) for leads in chunks], 1), features.now
 
 
 def _rainy_patches(history: History, paths: Tensor) -> Tensor:

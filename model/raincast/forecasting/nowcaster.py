@@ -159,6 +159,7 @@ class Stream:
             raise ValueError(f"leads must be a whole number from 1 to {MAX_LEADS}, not {leads}")
         scans = self._read if self._state else self._screened(self._scans)
         history = History(scans, *self._scale, float(self.period_minutes), self.nowcaster.device)
+        del scans  # a screened copy is as large as the forecast
         steps = history.late + int(leads)  # from the newest usable scan
         if self._state:
             return self._state.forecast(history, steps)

@@ -5,10 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from raincast.devices import chunk_size
+from raincast.devices import chunk_size, large_empty
 from raincast.distribution import Distribution, EchoRange
 from raincast.motion.fields import resize, sample
 from raincast.networks.guided.distribution import SHIFT, with_detail
@@ -27,8 +26,12 @@ def table(values: Tensor, max_intercept: Tensor, ceiling_dbz: Tensor, cut: Tenso
 
     `values` are one forecast's, as in `CellDistributions`. The others are (steps, y, x).
     """
-    cells = torch.stack([*values.unbind(1), max_intercept, ceiling_dbz, cut])
-    cells = F.pad(cells, (1, 1, 1, 1), mode="replicate")
+    steps, rows, cols = cut.shape
+    cells = large_empty((values.shape[1] + 3, steps, rows + 2, cols + 2), cut.device)
+    inside = cells[..., 1:-1, 1:-1]
+    inside[:-3], inside[-3], inside[-2], inside[-1] = values.transpose(0, 1), max_intercept, ceiling_dbz, cut
+    cells[..., :: rows + 1, :] = cells[..., 1 : rows + 1 : rows - 1, :].clone()  # the rim repeats the edge
+    cells[..., :: cols + 1] = cells[..., 1 : cols + 1 : cols - 1].clone()
     for origin, side, shape in zip(cells[SHIFT], cut.shape[:0:-1], ((-1,), (-1, 1)), strict=True):
         centres = torch.arange(-0.5, side + 1, device=cut.device).view(shape)
         origin.add_(centres - side / 2).mul_(2 / side)  # shifts become origins, on the scale of `places`
@@ -48,7 +51,9 @@ def square(side: int, width: int, device: torch.device) -> Tensor:
     return along.add(along[:, None], alpha=width).view(-1, 1)
 
 
-def refine(cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes: EchoRange) -> Iterator[Piece]:
+def refine(
+    cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes: EchoRange
+) -> Iterator[Piece]:
     """`CellDistributions.at` for every pixel of the `wanted` (steps, y, x) cells of a `table`, in bounds."""
     (down, across), device = wanted.shape[1:], fine.device
     cell = fine.shape[2] // down
@@ -63,7 +68,8 @@ def refine(cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes
         values = cells.flatten(1).gather(1, (firsts[part] + neighbours).flatten().expand(len(cells), -1))
         values = _blend(cell, device) @ values.view(len(cells), 9, -1)  # (channel, pixels of a cell, cells)
         *_, max_intercept, ceiling_dbz, cut = values
-        pixels = with_detail(values, sample(fine, values[None, SHIFT])[0], standing.take(on_ground[part] + within))
+        stood = standing.view(-1).index_select(0, (on_ground[part] + within).view(-1)).view(cell**2, -1)
+        pixels = with_detail(values, sample(fine, values[None, SHIFT])[0], stood)
         pixels.intercept.clamp_(max=max_intercept)
         yield Piece(
             corners[part], pixels._replace(echoes=echoes, ceiling_dbz=ceiling_dbz.clone()), cut.clone()
@@ -73,10 +79,21 @@ def refine(cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes
 def paint(background: Tensor, cell: int, pieces: Iterable[Piece], values: Iterable[Tensor]) -> Tensor:
     """(steps, y, x) pixels: each piece's values, and elsewhere the (steps, y, x) background of the cell."""
     steps, rows, cols = background.shape
-    fields = background.new_empty(steps, rows, cell, cols, cell)
+    fields = large_empty((steps, rows, cell, cols, cell), background.device)
     fields.flatten(3).copy_(background[..., None].expand(-1, -1, -1, cell).flatten(2)[:, :, None])
     # A flat scatter takes a quarter of the time of indexing by step, row and column.
     within = square(cell, cols * cell, fields.device)
     for piece, value in zip(pieces, values, strict=True):
         fields.view(-1).scatter_(0, (piece.corners + within).view(-1), value.flatten())
     return fields.view(steps, rows * cell, cols * cell)
+
+
+def cropped(fields: Tensor, shape: tuple[int, int]) -> Tensor:
+    """The north-west part of (steps, y, x) fields, contiguous. On a CPU it takes over their memory."""
+    part = fields[:, : shape[0], : shape[1]]
+    if part.is_contiguous() or fields.device.type != "cpu":
+        return part.contiguous()
+    packed = fields.view(-1)[: part.numel()].view(part.shape)
+    for target, field in zip(packed, part, strict=True):
+        target.copy_(field.clone())  # the two may overlap
+    return packed

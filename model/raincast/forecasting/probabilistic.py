@@ -28,24 +28,25 @@ from raincast.networks.guided.standing import PEAK
 from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
-# Where any echo at all is less likely than these, no rain is drawn, and every chance is given as 0.
-DRAWN, POSSIBLE = 0.15, 0.01
+POSSIBLE = 0.01  # where any echo at all is less likely than this, every chance is given as 0
 
 
 class ProbabilisticForecast(Forecast):
     def __init__(self, network: Guided, history: History, steps: int) -> None:
         self._history, self._standing = history, network.config.standing
-        self._prepare(*inference.predict(network, history, steps))
-        self._drawn = self._pieces(self._nearby > DRAWN)
+        self.echoes = ECHOES._replace(min_dbz=history.extremes.min_dbz)
         # Drawing echoes as weak as the scan's fringe would give a halo of drizzle.
         floor_dbz = max(history.extremes.fringe_dbz, self.echoes.min_dbz)
+        self._drawn = self._pieces(self._prepare(*inference.predict(network, history, steps), floor_dbz))
         fields = (sharp.draw(piece.distribution, piece.cut, floor_dbz) for piece in self._drawn)
         super().__init__(history, self._paint(self._drawn, fields, NO_ECHO))
 
-    def _prepare(self, output: Tensor, now: Tensor) -> None:
-        """All that is worked out per cell. Its temporaries are freed before the pixels take their memory."""
+    def _prepare(self, output: Tensor, now: Tensor, floor_dbz: float) -> Tensor:
+        """Work out all that is per cell, and return the (steps, y, x) cells in which rain may be drawn.
+
+        Its temporaries are freed before the pixels take their memory.
+        """
         history, shift = self._history, output[None, :, SHIFT]
-        self.echoes = ECHOES._replace(min_dbz=history.extremes.min_dbz)
         # No ceiling passes this, so sums over intensities can end there.
         self._max_dbz = min(max(history.extremes.max_dbz, HAIL_DBZ), TOP_DBZ)
         self._unknown, self._fine = inference.unknown(history, shift), fine_fields(history.newest, now)
@@ -54,14 +55,22 @@ class ProbabilisticForecast(Forecast):
         echoes = ECHOES._replace(max_dbz=self._max_dbz)
         cells = Distribution(intercept, linear, quadratic, echoes, bounds.ceiling_dbz)
         bounds.constrain(cells)
-        # The highest chance of an echo in each cell and those beside it decides which pixels to work out.
-        chance = cells.logit_at(self.echoes.min_dbz).sigmoid_()
-        speck = output[:, GAINS].abs().sum(1) * output[:, CARRIED] > 0.2  # a shower smaller than its cell
-        speck |= output[:, STANDING_GAIN] * history.standing.cells[0, PEAK] > 0.5
-        self._nearby = dilate(chance.masked_fill_(speck, 1), 1).masked_fill_(self._unknown, 0)
         cuts = sharp.cuts(cells, history.step_minutes, history.cell_km)
+
+        # Pixels are worked out only in and beside cells that may be wet. Detail can raise a pixel's logit
+        # above its cell's by about `lift`, as in a shower that is smaller than its cell.
+        lift = output[:, GAINS].abs().sum(1).mul_(output[:, CARRIED])
+        lift.addcmul_(output[:, STANDING_GAIN].abs(), history.standing.cells[0, PEAK])
+        speck = lift > 0.2
+        possible = _beside(
+            (cells.logit_at(self.echoes.min_dbz) > math.log(POSSIBLE / (1 - POSSIBLE))) | speck
+        )
+        possible &= ~self._unknown
+        drawn = _beside(cells.logit_at(floor_dbz).add_(lift, alpha=1.5) > cuts) & possible
+        self._undrawn = possible & ~drawn
         self._cells = pixels.table(output, bounds.max_intercept(cells), bounds.ceiling_dbz, cuts)
         self._terms, self._ceiling = torch.stack([linear, quadratic], 1), bounds.ceiling_dbz
+        return drawn
 
     @torch.inference_mode()
     def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
@@ -150,7 +159,7 @@ class ProbabilisticForecast(Forecast):
 
     @cached_property
     def _possible(self) -> list[Piece]:
-        return self._drawn + self._pieces((self._nearby > POSSIBLE) & (self._nearby <= DRAWN))
+        return self._drawn + self._pieces(self._undrawn)
 
     def _pieces(self, cells: Tensor) -> list[Piece]:
         return list(pixels.refine(self._cells, self._fine, self._history.standing.detail, cells, self.echoes))
@@ -160,7 +169,12 @@ class ProbabilisticForecast(Forecast):
 
     def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
         painted = pixels.paint(self._background(dry), self._history.cell, pieces, values)
-        return self._history.crop(painted).contiguous()
+        return pixels.cropped(painted, self._history.shape)
+
+
+def _beside(cells: Tensor) -> Tensor:
+    """The True cells and those that touch them."""
+    return dilate(cells.view(torch.uint8), 1).view(torch.bool)
 
 
 def _backend(device: torch.device, fields: int) -> Backend:

@@ -21,7 +21,6 @@ from raincast.training.dataset import DBZ_OF_BYTE, MIN_LEADS, WORTH_OF_BYTE, Byt
 from raincast.training.recipes import Recipe
 
 LEADS = 10
-ALL_SCANS = -1  # as the time after which `Run.window` hides clutter
 MAX_STEP_MINUTES = 15  # scans are skipped to imitate slower feeds, up to this step
 # Rain looks alike at all scales, so a storm can pass for one that is so many times smaller, with this chance.
 SHRINKS = {1: 0.88, 2: 0.05, 4: 0.035, 8: 0.025, 16: 0.01}
@@ -119,7 +118,7 @@ class Crops:
         if self._full and rng.random() < float(os.environ.get("FOLLOW", 0)):
             window = _followed(run, times, now, corner, cut, rng)
         else:
-            window = run.window(times, ALL_SCANS, corner, cut)
+            window = run.window(times, now, corner, cut)
         if self._full:
             window, radar = augmentation.turned(window, rng), augmentation.another_radar(rng)
 
@@ -148,7 +147,7 @@ def _followed(
     run: Run, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int], rng: Generator
 ) -> Bytes:
     """A window that moves with the rain, so that a real storm stands still or creeps."""
-    pair = WORTH_OF_BYTE[run.window(np.array([now - 2, now]), ALL_SCANS, corner, shape)[:, ::2, ::2]]
+    pair = WORTH_OF_BYTE[run.window(np.array([now - 2, now]), now, corner, shape)[:, ::2, ::2]]
     earlier, later = np.fft.rfft2(pair)
     match = np.fft.irfft2(earlier.conj() * later / (abs(earlier * later) ** 0.5 + 1e-6))
     half = np.array(match.shape) // 2
@@ -156,6 +155,11 @@ def _followed(
     shifts = np.outer(times - now, velocity)
     room = np.subtract(run.shape, shape)
     if (np.ptp(shifts, axis=0) > room).any():
-        return run.window(times, ALL_SCANS, corner, shape)
+        return run.window(times, now, corner, shape)
     corner = corner.clip(-shifts.min(0), room - shifts.max(0))
-    return np.concatenate([run.window(time, ALL_SCANS, corner + shift, shape) for time, shift in zip(times[:, None], shifts, strict=True)])
+    return np.concatenate(
+        [
+            run.window(time, now, corner + shift, shape)
+            for time, shift in zip(times[:, None], shifts, strict=True)
+        ]
+    )

@@ -43,13 +43,17 @@ class _Draws(Dataset[tuple[int, Batch]]):
     def __getitem__(self, step: int) -> tuple[int, Batch]:
         rng = np.random.default_rng([self.seed, self.rank, step])
         seed, batch = int(rng.integers(2**63)), self.crops.batch(rng)
-        return seed, batch._replace(past=batch.past.half())  # half the bytes to hand over, and exact to 0.03 dB
+        return seed, batch._replace(
+            past=batch.past.half()
+        )  # half the bytes to hand over, and exact to 0.03 dB
 
 
 class Loop:
     """Trains a network in place. An update depends only on the weights, the optimiser and its number."""
 
-    def __init__(self, network: Network, runs: Sequence[Run], recipe: Recipe, group: ProcessGroup, workers: int = 0) -> None:
+    def __init__(
+        self, network: Network, runs: Sequence[Run], recipe: Recipe, group: ProcessGroup, workers: int = 0
+    ) -> None:
         """`workers` are the processes that cut crops. With none, a thread does."""
         if not (recipe.steps or recipe.minutes):
             raise ValueError("a training run needs a number of steps or of minutes")
@@ -58,7 +62,10 @@ class Loop:
         self.optimiser = Optimiser(network, recipe.optimiser, recipe.rate)
         self.step, self.minutes = 0, 0.0
         self._recipe, self._group = recipe, group
-        self._crops, self._workers = Crops(runs, recipe, network.grid, cells=isinstance(network, Guided)), workers
+        self._crops, self._workers = (
+            Crops(runs, recipe, network.grid, cells=isinstance(network, Guided)),
+            workers,
+        )
 
     @property
     def progress(self) -> float:

@@ -42,7 +42,9 @@ def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float)
     shown = sampling_mask(recipe.sampling, progress, inputs, keys[-1] + 1, count).to(flow.device)
     with _mixed(batch, recipe):
         encoding = network.encode(features, batch.scale, keys[-1], shown=shown, truncate=recipe.truncate)
-        decoded = network(features, encoding, constant(tuple(key - 1 for key in keys), flow.device, torch.long))
+        decoded = network(
+            features, encoding, constant(tuple(key - 1 for key in keys), flow.device, torch.long)
+        )
         # A third of the steps gives as good a gradient for a third of the work.
         increments = [pair for step in encoding.steps for pair in step.increments][::3]
         decoupling = decoupling_loss(network.core.adapter, increments)

@@ -102,9 +102,14 @@ class _Storm(NamedTuple):
         distance = torch.hypot(aside, (along.abs() - self.half_length + self.half_width).relu())
         outline = self.peak_dbz - 5 * (distance / self.half_width).clamp(max=10) ** self.edge_power
         inside = outline > 0
-        dbz = outline[inside] - self.fading_db * ((self.start - times).relu() + (times - self.end).relu())[:, 0]
+        dbz = (
+            outline[inside] - self.fading_db * ((self.start - times).relu() + (times - self.end).relu())[:, 0]
+        )
         for strength, per_along, per_across, rate, phase in self.waves.tolist():
-            dbz += strength * (per_along * along[inside] + per_across * across[inside] + phase - rate * times[:, 0]).sin()
+            dbz += (
+                strength
+                * (per_along * along[inside] + per_across * across[inside] + phase - rate * times[:, 0]).sin()
+            )
         dbz += self.speckle_db * torch.from_numpy(rng.standard_normal(dbz.shape, np.float32))
         scans = torch.zeros(len(times), *inside.shape)
         scans[:, inside] = dbz * (dbz >= FLOOR_DBZ)

@@ -44,6 +44,9 @@ def train(
     skip_damaged: options.SkipDamaged = False,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1)] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    workers: Annotated[
+        int, typer.Option(min=0, help="Processes that cut crops, to keep a GPU fed. With 0, a thread does.")
+    ] = 0,
     batch: Annotated[int | None, _recipe("Crops per update and process.", min=1)] = None,
     crop: Annotated[int | None, _recipe("Pixels along a crop, rounded down to 16s.", min=32)] = None,
     optimiser: Annotated[OptimiserName | None, _recipe("What updates the weights.")] = None,
@@ -119,7 +122,14 @@ def train(
                 fixed = f" ({network.grid[0]}x{network.grid[1]})" * (len(shapes) == 1)
                 raise ValueError(f"this {architecture} takes one grid size{fixed}, but the scans are {found}")
             session = Session(
-                network, recipe, output, group, holdout=holdout, start=start, source=source.identity
+                network,
+                recipe,
+                output,
+                group,
+                holdout=holdout,
+                start=start,
+                source=source.identity,
+                workers=workers,
             )
             session.run(runs)
             group.gather(None)

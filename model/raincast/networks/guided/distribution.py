@@ -40,6 +40,6 @@ def with_detail(values: Tensor, fine: Tensor, standing: Tensor) -> Distribution:
     """
     intercept, linear, quadratic, finest_gain, coarser_gain, carried, standing_gain, *_ = values
     sharp, smooth = fine
-    intercept = intercept.addcmul(finest_gain, sharp - smooth).addcmul(coarser_gain, smooth - carried)
     intercept = intercept.addcmul(standing_gain, standing)
+    intercept.addcmul_(finest_gain, sharp - smooth).addcmul_(coarser_gain, smooth - carried)
     return Distribution(intercept, linear.clone(), quadratic.clone(), ECHOES)  # views would keep `values`

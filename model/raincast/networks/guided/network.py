@@ -282,7 +282,16 @@ class Guided(nn.Module):
         intercept = linear * centre + quadratic * median.square()  # makes the logit 0 at the median
         slope = seen[:, :, 0] * (linear + 2 * quadratic * median)  # turns a change of intensity into logits
         gains = (finest + 0.3 * fresh) * slope, (coarser + 0.8 * fresh) * slope
-        channels = intercept, linear, quadratic, *gains, carried[:, :, 0], standing_gain, *shift.unbind(2), stay
+        channels = (
+            intercept,
+            linear,
+            quadratic,
+            *gains,
+            carried[:, :, 0],
+            standing_gain,
+            *shift.unbind(2),
+            stay,
+        )
         return torch.stack(channels, 2)
 
 

@@ -42,7 +42,8 @@ class Form(NamedTuple):
     def packed(self, values: Field) -> np.ndarray:
         if self.scale:
             values = values / np.float32(self.scale)
-            np.fmax(np.rint(values, out=values), self.fill, out=values)  # NaN gives way to any number
+            if not np.rint(values, out=values).min() >= self.fill:
+                np.fmax(values, self.fill, out=values)  # NaN gives way to any number
         return values.astype(self.dtype, copy=False)
 
 

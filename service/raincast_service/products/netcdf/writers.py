@@ -90,9 +90,9 @@ def write_forecast(
                 file.put("accumulation", (row,), _truncated(total, slack=1e-5), corner)
             if "depth" in forms and depth is not None:
                 file.put("depth", (row,), depth.round(_DECIMALS), corner)
-            unknown = dbz * 0  # NaN, or else 0
+            unknown = dbz * 0 if np.isnan(dbz.max()) else None  # NaN, or else 0
             for index, chance in enumerate(chances if "probability" in forms else ()):
-                file.put("probability", (index, row), chance + unknown, corner)
+                file.put("probability", (index, row), chance if unknown is None else chance + unknown, corner)
 
 
 def write_ensemble(
@@ -245,7 +245,8 @@ def _truncated(values: Field, slack: float) -> Field:
     """
     wet = values > 10.0**-_DECADES
     amounts = values[wet].astype(np.float64) * (1 + slack)
-    scale = _SCALES.take((np.log10(amounts) + _DECADES).astype(np.intp), mode="clip")
+    decades = np.log(amounts, dtype=np.float32) / np.log(np.float32(10))  # far quicker than log10
+    scale = _SCALES.take((decades + _DECADES).astype(np.intp), mode="clip")
     result = values.copy()
     result[wet] = np.floor(amounts * scale) / scale
     return result
