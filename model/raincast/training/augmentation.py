@@ -23,6 +23,8 @@ def turned(window: np.ndarray, rng: Generator) -> np.ndarray:
 def another_radar(rng: Generator) -> np.ndarray:
     """dBZ by stored byte, as a radar with another calibration, floor and resolution would report it."""
     dbz = (DBZ_OF_BYTE - 25) * rng.uniform(0.92, 1.12) + 25 + rng.uniform(-2, 4)
+    if rng.random() < 0.12:  # shallow showers, as in a cold climate, are weak but last as others do
+        dbz -= rng.uniform(3, 12)
     if rng.random() < 0.2:
         step = rng.uniform(1, 3)
         dbz = np.round(dbz / step) * step

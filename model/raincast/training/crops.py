@@ -124,7 +124,7 @@ class Crops:
 
         known, scored = np.s_[: len(ages)], np.s_[len(ages) :, row::cell, col::cell]
         steady = self._full and rng.random() < 0.02
-        stalled = self._full and self._cells and not steady and rng.random() < STALLED
+        stalled = self._gaps and self._cells and not steady and rng.random() < STALLED
         if zoom == 1 and not steady:
             past, truth = (torch.from_numpy(radar.take(part)) for part in (window[known], window[scored]))
         else:
@@ -134,7 +134,7 @@ class Crops:
                 max_speed = MAX_KM_PER_MINUTE * minutes / pixel_km
                 frames = augmentation.steady_rain(frames[known][-1], steps, max_speed, rng)
             past, truth = frames[known], frames[scored]
-        if stalled:
+        if stalled:  # also in fine-tuning, or a network would forget them
             stalled_storms.add(past, truth, steps * minutes, pixel_km, cell, (row, col), rng)
         if self._full and rng.random() < 0.08:
             augmentation.spoil(past, rng)

@@ -5,7 +5,7 @@ import torch
 from raincast import ZR, Nowcaster
 from raincast.forecasting import inference, pixels
 from raincast.motion.fields import places
-from raincast.networks.guided.distribution import ECHOES, CellDistributions
+from raincast.networks.guided.distribution import CHANNELS, ECHOES, CellDistributions
 from raincast.scans import NO_ECHO, TooFewScans
 
 SCALE = {"step_minutes": 5, "pixel_km": 1.0}
@@ -162,14 +162,14 @@ def test_working_a_lead_at_a_time_changes_nothing(storm, monkeypatch):
 @pytest.mark.parametrize("cell", [4, 5, 8])
 def test_pixels_are_served_as_they_are_trained(cell):
     torch.manual_seed(cell)
-    cells = CellDistributions(torch.randn(1, 3, 8, 4, 8))
-    fine = torch.rand(1, 2, 4 * cell, 8 * cell)
+    cells = CellDistributions(torch.randn(1, 3, CHANNELS, 4, 8))
+    fine, standing = torch.rand(1, 2, 4 * cell, 8 * cell), torch.rand(1, 1, 4 * cell, 8 * cell)
     unbounded = torch.full((3, 4, 8), 1000.0)
     table = pixels.table(cells.values[0], unbounded, unbounded, unbounded)
-    pieces = list(pixels.refine(table, fine, unbounded > 0, ECHOES))
+    pieces = list(pixels.refine(table, fine, standing, unbounded > 0, ECHOES))
     logits = (piece.distribution.logit_at(22.4) for piece in pieces)
     served = pixels.paint(torch.zeros(3, 4, 8), cell, pieces, logits)
-    trained = cells.at(places(torch.zeros_like(fine[0])), fine).logit_at(22.4)[0]
+    trained = cells.at(places(torch.zeros_like(fine[0])), fine, standing).logit_at(22.4)[0]
     torch.testing.assert_close(served, trained, atol=1e-3, rtol=0)
 
 

@@ -23,19 +23,31 @@ def test_weights_come_back_with_their_configuration_and_a_name_of_their_own(tmp_
     assert len(names) == 2
 
 
-def test_the_shipped_weights_keep_the_name_that_stored_scores_know():
-    assert Nowcaster.load("shipped").name == "guided-d8ac1d56"
-
-
-def test_weights_of_format_1_keep_their_name_and_their_forecast():
-    """The file, its name and the chances are from release 0.2.0."""
-    nowcaster = Nowcaster.load(Path(__file__).parents[2] / "format_1.checkpoint.safetensors", bfloat16=False)
-    assert nowcaster.name == "guided-be3b5314"
+@pytest.mark.parametrize(
+    ("file", "name", "leads", "chances"),
+    [
+        (
+            "format_1.checkpoint.safetensors",
+            "guided-be3b5314",
+            [0, 1, 3],
+            [[0.594, 0.993, 0.355, 0.003], [0.271, 0.815, 0.332, 0.025], [0.149, 0.506, 0.409, 0.074]],
+        ),
+        (
+            "format_2.safetensors",
+            "guided-baf28c8e",
+            [0, 2, 3],
+            [[0.845, 1.0, 0.941, 0.003], [0.237, 0.946, 0.910, 0.088], [0.138, 0.839, 0.912, 0.165]],
+        ),
+    ],
+)
+def test_weights_of_older_formats_keep_their_name_and_their_forecast(file, name, leads, chances):
+    """The files, their names and the chances are from releases 0.2.0 and 0.3.0. Scores are stored by name."""
+    nowcaster = Nowcaster.load(Path(__file__).parents[2] / file, bfloat16=False)
+    assert nowcaster.name == name
     rows, cols = np.indices((64, 96))
     scans = [(45 - 1.5 * np.hypot(rows - 30, cols - 20 - 2 * step)).clip(0) for step in range(10)]
-    chances = nowcaster.forecast(scans, step_minutes=5, pixel_km=1, leads=4).probability(2)
-    expected = [[0.594, 0.993, 0.355, 0.003], [0.271, 0.815, 0.332, 0.025], [0.149, 0.506, 0.409, 0.074]]
-    np.testing.assert_allclose(chances[[0, 1, 3], 30, 30:61:10], expected, atol=0.005)
+    found = nowcaster.forecast(scans, step_minutes=5, pixel_km=1, leads=4).probability(2)
+    np.testing.assert_allclose(found[leads, 30, 30:61:10], chances, atol=0.005)
 
 
 def test_a_loaded_network_outlives_its_file(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from raincast.networks.guided.features import cell_pixels
-from raincast.training import augmentation
+from raincast.training import augmentation, stalled_storms
 from raincast.training.crops import Crops
 from raincast.training.dataset import Dataset, pack
 from raincast.training.recipes import recipe_for
@@ -40,6 +40,20 @@ def test_steady_rain_moves_without_change(showers, seed):
     assert not torch.equal(frames[0], frames[-1])
     np.testing.assert_allclose(frames.amax((1, 2)), frames[2].max(), rtol=0.02)
     np.testing.assert_allclose(frames.sum((1, 2)), frames[2].sum(), rtol=0.15)
+
+
+def test_made_up_storms_stay_where_they_are_and_some_of_them_end():
+    minutes, kept = 5.0 * np.arange(-9, 11), []
+    for seed in range(80):
+        past, truth = torch.zeros(10, 96, 96), torch.zeros(10, 24, 24)
+        past[:, :8] = torch.nan
+        stalled_storms.add(past, truth, minutes, 1, 4, (1, 2), np.random.default_rng(seed))
+        assert past[:, :8].isnan().all()
+        stood, comes = past[:, 9::4, 2::4].amax(0), truth[:, 2:]
+        assert (stood[comes.amax(0) > 35] > 0).all()
+        if (heavy := past[-1, 9::4, 2::4] > 30).any():
+            kept.append(float((comes[-1][heavy] > 20).float().mean()))
+    assert 0.5 < np.mean(kept) < 0.9
 
 
 def test_a_spoilt_example_keeps_its_holes(showers):

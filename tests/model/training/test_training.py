@@ -83,6 +83,13 @@ def test_each_loss_teaches_something_else(runs, name):
     assert len(learned) == 4
 
 
+def test_worker_processes_cut_the_crops_that_a_thread_does(runs):
+    recipe = recipe_for("guided", steps=4, side=32, batch=2)
+    assert list(Loop(tiny("guided"), runs, recipe, CPU, workers=2)) == list(
+        Loop(tiny("guided"), runs, recipe, CPU)
+    )
+
+
 def test_a_seed_reproduces_a_run(runs):
     first, again, other = (list(loop_of("guided", runs, steps=3, seed=seed)) for seed in (0, 0, 1))
     assert first == again != other
