@@ -63,7 +63,13 @@ class PretendGpu(TorchFunctionMode):
 
 @contextmanager
 def pretend_gpu(mode=PretendGpu):
-    with patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 1), mode() as gpu:
+    with (
+        patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 1),
+        patch.object(
+            torch.accelerator, "current_accelerator", lambda **_: None
+        ),  # optimisers ask for its stream
+        mode() as gpu,
+    ):
         try:
             yield gpu
         finally:  # or a test on a real GPU would be given these

@@ -8,7 +8,7 @@ from raincast.scans import HISTORY
 from raincast.verification import THRESHOLDS_MM_H, Truth, mean_csi
 from raincast_service.ingest import ReadSettings, read_scans
 
-# About 1% short of the figures that docs/benchmarks.md gives for these storms. Raise them with better weights.
+# About 1% short of the figures in docs/benchmarks.md for these storms. Raise them with better weights.
 MIN_CSI, MAX_BRIER = 0.0, 0.0
 LEADS = 10
 

@@ -32,24 +32,24 @@ def predict(network: Guided, history: History, steps: int) -> tuple[Tensor, Tens
     """
     flow, keys = history.flow, key_leads.covering(steps)
     size, device = flow.shape[2:], flow.device
-    paths = optical.upstream(flow, keys[-1])[:, 1 : keys[-1] + 1]
+    paths = optical.upstream(flow, max(keys[-1], history.ages[0]))
     cells_at_once = chunk_size(device, on_cpu=20_000, bytes_each=1200)  # of all leads together
-    rainy = _rainy_patches(history, paths)
+    rainy = _rainy_patches(history, paths[:, 1 : keys[-1] + 1])
     wanted = dilate(rainy, MARGIN)[0, 0].numpy(force=True) > 0
     boxes = [
-        tuple(slice(span.start * PATCH, span.stop * PATCH) for span in box)
-        for box in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2))
+        (slice(rows.start * PATCH, rows.stop * PATCH), slice(cols.start * PATCH, cols.stop * PATCH))
+        for rows, cols in _boxes(wanted, max_patches=cells_at_once // (len(keys) * PATCH**2))
     ]
-    results = [_decode(network, history, box, keys, cells_at_once) for box in boxes]
+    results = [_decode(network, history, paths, box, keys, cells_at_once) for box in boxes]
 
     # The output is made only now, when the network has given back its memory.
     now, output = history.cells.mean[:, -1:].clone(), large_empty((steps, CHANNELS, *size), device)
     if boxes != [(slice(0, size[0]), slice(0, size[1]))]:
         output[:] = constant(DRY, device)[:, None, None]
-        output[:, SHIFT] = resize(paths[0, :steps], size)
-    for box, (decoded, filled) in zip(boxes, results, strict=True):
-        key_leads.fill(output[None, ..., *box], keys, decoded)
-        now[..., *box] = filled
+        output[:, SHIFT] = resize(paths[0, 1 : steps + 1], size)
+    for (rows, cols), (decoded, filled) in zip(boxes, results, strict=True):
+        key_leads.fill(output[None, ..., rows, cols], keys, decoded)
+        now[..., rows, cols] = filled
     # The network takes a box's edge for the edge of coverage. Chances fade to nothing before it shows.
     fade = 1 - blur(dilate(rainy, MARGIN - 1), 0.8)
     output[:, 0] -= resize(8 * fade, size)[0]  # 8 makes a small chance 3,000 times smaller
@@ -57,13 +57,15 @@ def predict(network: Guided, history: History, steps: int) -> tuple[Tensor, Tens
 
 
 def _decode(
-    network: Guided, history: History, box: tuple[slice, ...], keys: list[int], cells_at_once: int
+    network: Guided, history: History, paths: Tensor, box: Box, keys: list[int], cells_at_once: int
 ) -> tuple[Tensor, Tensor]:
     """The network's output at the key leads, and `Features.now`, in some rows and columns of cells."""
+    rows, cols = box
     *cells, standing, flow = (
-        field[..., *box] for field in (*history.cells, history.standing.cells, history.flow)
+        field[..., rows, cols] for field in (*history.cells, history.standing.cells, history.flow)
     )
-    features = build(Cells(*cells), standing, history.ages, flow, keys[-1])
+    paths = paths[..., rows.start // 2 : rows.stop // 2, cols.start // 2 : cols.stop // 2]
+    features = build(Cells(*cells), standing, history.ages, flow, paths)
     scale = constant((history.step_minutes, history.cell_km), flow.device)[None]
     indices = constant(tuple(key - 1 for key in keys), flow.device, torch.long)
     chunks = indices.split(max(1, cells_at_once // features.now.numel()))

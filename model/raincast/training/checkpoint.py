@@ -20,7 +20,7 @@ def path_for(output: Path) -> Path:
 
 
 def former_size(output: Path) -> dict[str, Any]:
-    """The configuration of a run that an older weight format began, whose presets were others. Else nothing."""
+    """The configuration of a run that began in an older weight format, with other presets. Else nothing."""
     about = weights.read(path)[0] if (path := path_for(output)).exists() else {}
     former = about.get("architecture") == Guided.architecture and about["raincast_format"] != weights.FORMAT
     return weights.stored_config(about) if former else {}

@@ -37,7 +37,9 @@ def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float)
     halves, keys = Halves(len(batch.ages)), key_leads.covering(leads)
     cells = summarise(batch.past, batch.cell, halves)
     standing, flow = halves.standing(batch.cell), optical.estimate(cells.mean, cells.seen, batch.ages)
-    features = build(cells, standing.cells, batch.ages, flow, keys[-1])
+    features = build(
+        cells, standing.cells, batch.ages, flow, optical.upstream(flow, max(keys[-1], batch.ages[0]))
+    )
     inputs = network.core_ages(batch.ages)[0] // network.config.stride + 1
     shown = sampling_mask(recipe.sampling, progress, inputs, keys[-1] + 1, count).to(flow.device)
     with _mixed(batch, recipe):

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from raincast.networks.guided.features import CELL, FLOOR_DBZ
 
-MEAN_LIFE_MINUTES = 100.0  # what a storm has left, on average, however long it has stood
+MEAN_LIFE_MINUTES = 140.0  # what a storm has left, on average, however long it has stood
 MAX_KM_PER_MINUTE = 1.2  # of the cells that pass through
 
 

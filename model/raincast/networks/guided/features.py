@@ -129,10 +129,12 @@ def _damping(change: Tensor, limit: Tensor | float) -> Tensor:
     return (limit / blur(change, 2.5).abs().clamp(min=1e-6)).clamp(max=1)
 
 
-def build(cells: Cells, standing: Tensor, ages: Sequence[int], flow: Tensor, leads: int) -> Features:
-    """The features of scans whose grid is a whole number of patches."""
+def build(cells: Cells, standing: Tensor, ages: Sequence[int], flow: Tensor, paths: Tensor) -> Features:
+    """The features of scans whose grid is a whole number of patches.
+
+    The `paths` of the flow must reach both the oldest scan and the last lead.
+    """
     count, times, rows, cols = cells.mean.shape
-    paths = optical.upstream(flow, max(leads, ages[0]))
     age = constant(tuple(ages), flow.device)[:, None, None]
     steps = optical.steps_between(ages, flow.device)
 

@@ -89,7 +89,7 @@ class Residual(nn.Module):
 
 
 class StandingLayers(nn.Module):
-    """What a network with `standing` adds. They start with almost no effect, so they can join trained ones."""
+    """The layers that `standing` adds. They start with little effect, so they can join trained ones."""
 
     def __init__(self, cell_channels: int, decoder_width: int) -> None:
         super().__init__()

@@ -6,11 +6,15 @@ from torch import Tensor, nn
 from raincast.networks.recurrent.rollout import Increments, Norm, Recurrent, State, gates
 
 
-def _write(memory: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
-    """A memory after its input, forget and candidate gates have acted, and what was added to it."""
-    admit, forget, candidate = signals.chunk(3, 1)
-    increment = admit.sigmoid() * candidate.tanh()
-    return torch.addcmul(increment, (forget + 1).sigmoid_(), memory), increment  # 1: the forget bias
+def _write(memories: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
+    """Both memories after their input, forget and candidate gates have acted, and what was added to each.
+
+    They are written together, because on small grids and on GPUs the number of calls is what takes the time.
+    """
+    admit, forget, candidate = signals.unflatten(1, (2, 3, -1)).unbind(2)  # each (n, memory, width, y, x)
+    increments = admit.sigmoid() * candidate.tanh()
+    kept = (forget + 1).sigmoid_()  # 1 is the forget bias
+    return torch.addcmul(increments, kept, memories.unflatten(1, (2, -1))).flatten(1, 2), increments
 
 
 class STLSTM(nn.Module):
@@ -28,13 +32,11 @@ class STLSTM(nn.Module):
         """The new h, c and m, and the increments of c and m. `drive` is added to the seven gates of x."""
         from_x = self.conv_x(x) if drive is None else self.conv_x(x) + drive
         width = h.shape[1]
-        x_c, x_m, x_out = from_x.split_with_sizes([3 * width, 3 * width, width], 1)
+        x_memories, x_out = from_x.split_with_sizes([6 * width, width], 1)
         h_c, h_out = self.conv_h(h).split_with_sizes([3 * width, width], 1)
-        c, dc = _write(c, x_c + h_c)
-        m, dm = _write(m, x_m + self.conv_m(m))
-        both = torch.cat([c, m], 1)
+        both, increments = _write(torch.cat([c, m], 1), torch.cat([h_c, self.conv_m(m)], 1).add_(x_memories))
         h = (x_out + h_out + self.conv_o(both)).sigmoid_() * self.conv_last(both).tanh_()
-        return h, c, m, dc, dm
+        return h, *both.chunk(2, 1), *increments.unbind(1)
 
 
 class PredRNN(Recurrent):
