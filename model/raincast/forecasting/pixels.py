@@ -1,6 +1,6 @@
 """Brings the distributions of chosen cells to full resolution, so that dry cells cost nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -54,10 +54,13 @@ def square(side: int, width: int, device: torch.device) -> Tensor:
 def refine(
     cells: Tensor, fine: Tensor, standing: Tensor, wanted: Tensor, echoes: EchoRange
 ) -> Iterator[Piece]:
-    """`CellDistributions.at` for every pixel of the `wanted` (steps, y, x) cells of a `table`, in bounds."""
-    (down, across), device = wanted.shape[1:], fine.device
+    """`CellDistributions.at` for every pixel of some cells of a `table`, within the bounds.
+
+    `wanted` is (cell, 3): the step, row and column of each. `standing` is `Standing.detail`.
+    """
+    down, across, device = cells.shape[2] - 2, cells.shape[3] - 2, fine.device
     cell = fine.shape[2] // down
-    steps, rows, cols = wanted.nonzero().unbind(1)
+    steps, rows, cols = wanted.unbind(1)
     firsts = (steps * (down + 2) + rows) * (across + 2) + cols  # of each cell's nine neighbours
     corners = ((steps * down + rows) * across * cell + cols) * cell
     neighbours, within = square(3, across + 2, device), square(cell, across * cell, device)
@@ -76,15 +79,15 @@ def refine(
         )
 
 
-def paint(background: Tensor, cell: int, pieces: Iterable[Piece], values: Iterable[Tensor]) -> Tensor:
-    """(steps, y, x) pixels: each piece's values, and elsewhere the (steps, y, x) background of the cell."""
+def paint(background: Tensor, cell: int, pieces: Iterable[Piece], value: Callable[[Piece], Tensor]) -> Tensor:
+    """(steps, y, x) pixels: each piece's `value`, and elsewhere the (steps, y, x) background of the cell."""
     steps, rows, cols = background.shape
     fields = large_empty((steps, rows, cell, cols, cell), background.device)
     fields.flatten(3).copy_(background[..., None].expand(-1, -1, -1, cell).flatten(2)[:, :, None])
     # A flat scatter takes a quarter of the time of indexing by step, row and column.
     within = square(cell, cols * cell, fields.device)
-    for piece, value in zip(pieces, values, strict=True):
-        fields.view(-1).scatter_(0, (piece.corners + within).view(-1), value.flatten())
+    for piece in pieces:
+        fields.view(-1).scatter_(0, (piece.corners + within).view(-1), value(piece).flatten())
     return fields.view(steps, rows * cell, cols * cell)
 
 

@@ -1,8 +1,9 @@
 """A network's forecast: a distribution per pixel gives the sharp field, the chances and the depths."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -29,6 +30,9 @@ from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
 POSSIBLE = 0.01  # where any echo at all is less likely than this, every chance is given as 0
+MAX_KEPT_PIXELS = (
+    10_000_000  # more distributions than this, at 20 bytes each, are worked out anew for each product
+)
 
 
 class ProbabilisticForecast(Forecast):
@@ -37,15 +41,16 @@ class ProbabilisticForecast(Forecast):
         self.echoes = ECHOES._replace(min_dbz=history.extremes.min_dbz)
         # Drawing echoes as weak as the scan's fringe would give a halo of drizzle.
         floor_dbz = max(history.extremes.fringe_dbz, self.echoes.min_dbz)
-        self._drawn = self._pieces(self._prepare(*inference.predict(network, history, steps), floor_dbz))
-        fields = (sharp.draw(piece.distribution, piece.cut, floor_dbz) for piece in self._drawn)
-        super().__init__(history, self._paint(self._drawn, fields, NO_ECHO))
+        self._kept: dict[str, list[Piece]] = {}
+        self._prepare(*inference.predict(network, history, steps), floor_dbz)
+        drawn = self._pieces("drawn")
+        fields = self._paint(
+            drawn, lambda piece: sharp.draw(piece.distribution, piece.cut, floor_dbz), NO_ECHO
+        )
+        super().__init__(history, fields)
 
-    def _prepare(self, output: Tensor, now: Tensor, floor_dbz: float) -> Tensor:
-        """Work out all that is per cell, and return the (steps, y, x) cells in which rain may be drawn.
-
-        Its temporaries are freed before the pixels take their memory.
-        """
+    def _prepare(self, output: Tensor, now: Tensor, floor_dbz: float) -> None:
+        """All that is worked out per cell. Its temporaries are freed before the pixels take their memory."""
         history, shift = self._history, output[None, :, SHIFT]
         # No ceiling passes this, so sums over intensities can end there.
         self._max_dbz = min(max(history.extremes.max_dbz, HAIL_DBZ), TOP_DBZ)
@@ -67,22 +72,25 @@ class ProbabilisticForecast(Forecast):
         )
         possible &= ~self._unknown
         drawn = _beside(cells.logit_at(floor_dbz).add_(lift, alpha=1.5) > cuts) & possible
-        self._undrawn = possible & ~drawn
+        self._wanted = {"drawn": drawn, "undrawn": possible & ~drawn}
         self._cells = pixels.table(output, bounds.max_intercept(cells), bounds.ceiling_dbz, cuts)
         self._terms, self._ceiling = torch.stack([linear, quadratic], 1), bounds.ceiling_dbz
-        return drawn
 
     @torch.inference_mode()
     def probability(self, mm_h: float, zr: ZR = MARSHALL_PALMER) -> Field:
-        chances = (piece.distribution.logit(mm_h, zr).sigmoid_() for piece in self._possible)
-        return self._array(self._paint(self._possible, chances, 0))
+        chances = self._paint(
+            self._possible(), lambda piece: piece.distribution.logit(mm_h, zr).sigmoid_(), 0
+        )
+        return self._array(chances)
 
     @torch.inference_mode()
     def quantile(self, share: float, zr: ZR = MARSHALL_PALMER) -> Field:
         if not 0 < share < 1:
             raise ValueError(f"a quantile lies between 0 and 1, not at {share}")
-        rates = (rate_of(piece.distribution.quantile_dbz(share), zr) for piece in self._possible)
-        return self._array(self._paint(self._possible, rates, 0))
+        rates = self._paint(
+            self._possible(), lambda piece: rate_of(piece.distribution.quantile_dbz(share), zr), 0
+        )
+        return self._array(rates)
 
     def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
         parts, depths = self.depths(zr), np.empty_like(self.dbz)
@@ -154,21 +162,27 @@ class ProbabilisticForecast(Forecast):
     @cached_property
     def _intercepts(self) -> Tensor:
         """(steps, y, x) pixels, with the padding."""
-        intercepts = (piece.distribution.intercept for piece in self._possible)
-        return pixels.paint(self._background(NEVER), self._history.cell, self._possible, intercepts)
+        background, cell = self._background(NEVER), self._history.cell
+        return pixels.paint(background, cell, self._possible(), lambda piece: piece.distribution.intercept)
 
-    @cached_property
-    def _possible(self) -> list[Piece]:
-        return self._drawn + self._pieces(self._undrawn)
+    def _possible(self) -> Iterable[Piece]:
+        """Every cell in which rain is possible."""
+        return chain.from_iterable(map(self._pieces, self._wanted))
 
-    def _pieces(self, cells: Tensor) -> list[Piece]:
-        return list(pixels.refine(self._cells, self._fine, self._history.standing.detail, cells, self.echoes))
+    def _pieces(self, kind: str) -> Iterable[Piece]:
+        if kind in self._kept:
+            return self._kept[kind]
+        cells, history = self._wanted[kind].nonzero(), self._history
+        pieces = pixels.refine(self._cells, self._fine, history.standing.detail, cells, self.echoes)
+        if len(cells) * history.cell**2 > MAX_KEPT_PIXELS:
+            return pieces
+        return self._kept.setdefault(kind, list(pieces))
 
     def _background(self, dry: float) -> Tensor:
         return torch.where(self._unknown, torch.nan, dry)
 
-    def _paint(self, pieces: list[Piece], values: Iterable[Tensor], dry: float) -> Tensor:
-        painted = pixels.paint(self._background(dry), self._history.cell, pieces, values)
+    def _paint(self, pieces: Iterable[Piece], value: Callable[[Piece], Tensor], dry: float) -> Tensor:
+        painted = pixels.paint(self._background(dry), self._history.cell, pieces, value)
         return pixels.cropped(painted, self._history.shape)
 
 

@@ -156,6 +156,7 @@ def test_working_a_lead_at_a_time_changes_nothing(storm, monkeypatch):
     whole = nowcaster.forecast(storm[:10], **SCALE).probability(2)
     monkeypatch.setattr(inference, "chunk_size", lambda *_, **__: 1)
     monkeypatch.setattr(pixels, "chunk_size", lambda *_, **__: 1000)
+    monkeypatch.setattr("raincast.forecasting.probabilistic.MAX_KEPT_PIXELS", 0)
     np.testing.assert_allclose(nowcaster.forecast(storm[:10], **SCALE).probability(2), whole, atol=1e-3)
 
 
@@ -166,9 +167,8 @@ def test_pixels_are_served_as_they_are_trained(cell):
     fine, standing = torch.rand(1, 2, 4 * cell, 8 * cell), torch.rand(1, 1, 4 * cell, 8 * cell)
     unbounded = torch.full((3, 4, 8), 1000.0)
     table = pixels.table(cells.values[0], unbounded, unbounded, unbounded)
-    pieces = list(pixels.refine(table, fine, standing, unbounded > 0, ECHOES))
-    logits = (piece.distribution.logit_at(22.4) for piece in pieces)
-    served = pixels.paint(torch.zeros(3, 4, 8), cell, pieces, logits)
+    pieces = list(pixels.refine(table, fine, standing, unbounded.nonzero(), ECHOES))
+    served = pixels.paint(torch.zeros(3, 4, 8), cell, pieces, lambda piece: piece.distribution.logit_at(22.4))
     trained = cells.at(places(torch.zeros_like(fine[0])), fine, standing).logit_at(22.4)[0]
     torch.testing.assert_close(served, trained, atol=1e-3, rtol=0)
 
