@@ -30,9 +30,8 @@ from raincast.rainfall import MARSHALL_PALMER, ZR
 from raincast.scans import NO_ECHO, Field
 
 POSSIBLE = 0.01  # where any echo at all is less likely than this, every chance is given as 0
-MAX_KEPT_PIXELS = (
-    10_000_000  # more distributions than this, at 20 bytes each, are worked out anew for each product
-)
+# Pixels' distributions take 20 bytes each. More than so many are not kept, but worked out for each product.
+MAX_KEPT_PIXELS = 10_000_000
 
 
 class ProbabilisticForecast(Forecast):

@@ -44,7 +44,8 @@ def test_a_first_shower_neither_explodes_nor_vanishes(nowcaster, radius):
     forecast = nowcaster.forecast(AS_SENT.dbz(mm_h), **SCALE)
     assert not np.isnan(forecast.dbz).any()
     assert forecast.quantile(0.9, AS_SENT).max() < 30
-    assert forecast.probability(0.5)[0, 60, 60] > 0.4
+    # One scan shows no motion, and at a usual speed the smallest shower leaves its centre within a step.
+    assert forecast.probability(0.5)[0, 60, 60] > (0.4 if radius == 3 else 0.5)
 
 
 def test_a_scan_that_is_dry_but_for_a_speck_gives_no_flood(nowcaster, storms):

@@ -19,6 +19,7 @@ def test_rain_over_the_hail_cap_counts_only_where_it_is_likely(nowcaster, shower
     capped, uncapped = forecast.accumulation()[0], forecast.accumulation(AS_SENT)[0]
     assert uncapped[48, 48] > 2 * capped[48, 48]
     unlikely = forecast.quantile(0.9, AS_SENT)[0] < 50
+    # This only shows that there is a chance to leave out. How large it is depends on the weights.
     assert forecast.probability(110, AS_SENT)[0][unlikely].max() > 0.0002
     np.testing.assert_allclose(uncapped[unlikely], capped[unlikely], rtol=1e-3)
 
