@@ -4,7 +4,6 @@ The chances and ranges of the variations are judgements of what feeds are like, 
 """
 
 import math
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from torch import Tensor
 from raincast.networks.guided.features import CELL, PATCH, cell_pixels
 from raincast.scans import HISTORY, MAX_LEADS
 from raincast.training import augmentation, stalled_storms
-from raincast.training.dataset import DBZ_OF_BYTE, MIN_LEADS, WORTH_OF_BYTE, Bytes, Run, draw
+from raincast.training.dataset import DBZ_OF_BYTE, MIN_LEADS, Run, draw
 from raincast.training.recipes import Recipe
 
 LEADS = 10
@@ -114,11 +113,7 @@ class Crops:
         minutes, pixel_km = run.step_minutes * stride / shrink**LIFETIME_POWER, run.pixel_km * zoom / shrink
         cut = round(shape[0] * zoom), round(shape[1] * zoom)
         corner = run.rainy_place(now, rng) - rng.uniform(0.25, 0.75, 2) * cut
-        times, radar = now + stride * steps, DBZ_OF_BYTE
-        if self._full and rng.random() < float(os.environ.get("FOLLOW", 0)):
-            window = _followed(run, times, now, corner, cut, rng)
-        else:
-            window = run.window(times, now, corner, cut)
+        window, radar = run.window(now + stride * steps, now, corner, cut), DBZ_OF_BYTE
         if self._full:
             window, radar = augmentation.turned(window, rng), augmentation.another_radar(rng)
 
@@ -141,25 +136,3 @@ class Crops:
         if self._gaps and rng.random() < 0.1:
             augmentation.drop_a_radar(past, rng)
         return past, truth, (minutes, pixel_km * cell)
-
-
-def _followed(
-    run: Run, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int], rng: Generator
-) -> Bytes:
-    """A window that moves with the rain, so that a real storm stands still or creeps."""
-    pair = WORTH_OF_BYTE[run.window(np.array([now - 2, now]), now, corner, shape)[:, ::2, ::2]]
-    earlier, later = np.fft.rfft2(pair)
-    match = np.fft.irfft2(earlier.conj() * later / (abs(earlier * later) ** 0.5 + 1e-6))
-    half = np.array(match.shape) // 2
-    velocity = (np.array(np.unravel_index(match.argmax(), match.shape)) + half) % match.shape - half
-    shifts = np.outer(times - now, velocity)
-    room = np.subtract(run.shape, shape)
-    if (np.ptp(shifts, axis=0) > room).any():
-        return run.window(times, now, corner, shape)
-    corner = corner.clip(-shifts.min(0), room - shifts.max(0))
-    return np.concatenate(
-        [
-            run.window(time, now, corner + shift, shape)
-            for time, shift in zip(times[:, None], shifts, strict=True)
-        ]
-    )

@@ -8,15 +8,12 @@ from torch import Tensor
 
 from raincast.devices import constant
 from raincast.distribution import Distribution
-from raincast.motion.fields import pool
 from raincast.rainfall import MARSHALL_PALMER
 from raincast.training.recipes import Loss
 
 # Each band of dBZ gets one threshold per example, drawn at random. Rarer rain weighs more.
 BAND_EDGES = (6, 15, 22, 30, 36, 42, 50, 60)
 BAND_WEIGHTS = (0.3, 1.0, 1.4, 2.0, 3.0, 4.0, 3.0)
-
-DEPTH_EDGES = (15, 22, 28, 33, 38, 42, 46, 49, 52, 55)  # dBZ: the bins of the sum that gives an expected rate
 
 # HKO-7's weights (Shi et al., NeurIPS 2017): 1 below the first rate, then the rate in mm/h itself.
 RAIN_WEIGHTS = (1.0, 2.0, 5.0, 10.0, 30.0)
@@ -30,20 +27,6 @@ def exceedance_loss(distribution: Distribution, truth_dbz: Tensor, floor_dbz: Te
     weights = weights[:, None, None, None, None] * ~truth_dbz.isnan()
     reached = (truth_dbz >= levels).float()  # (band, n, leads, y, x)
     return F.binary_cross_entropy_with_logits(distribution.logit_at(levels), reached, weights)
-
-
-def depth_loss(distribution: Distribution, truth_dbz: Tensor) -> Tensor:
-    """The Poisson deviance of the expected rate, averaged over all leads and over 2x2 scored pixels.
-
-    It is least when the expected depth is right on average, and heavy rain that lasts counts most.
-    """
-    edges = constant(DEPTH_EDGES, truth_dbz.device)[:, None, None, None, None]
-    rises = MARSHALL_PALMER.log_rate(edges).exp().diff(dim=0)
-    expected = (distribution.logit_at(edges[:-1] + 0.55 * edges.diff(dim=0)).sigmoid() * rises).sum(0)
-    fallen = MARSHALL_PALMER.log_rate(truth_dbz.nan_to_num(0).clamp(min=edges[0])).exp()
-    fallen = fallen - MARSHALL_PALMER.log_rate(edges[0]).exp()
-    said, fell = (pool((rate * ~truth_dbz.isnan()).mean(1), 2) + 0.1 for rate in (expected, fallen))
-    return (said - fell + fell * (fell / said).log()).mean()
 
 
 def pixel_loss(loss: Loss, predicted: Tensor, wanted: Tensor, truth_dbz: Tensor) -> Tensor:

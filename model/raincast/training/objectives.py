@@ -19,7 +19,7 @@ from raincast.networks.recurrent.predictor import Predictor
 from raincast.networks.recurrent.predrnn import PredRNNV2
 from raincast.networks.recurrent.rollout import State, rollout
 from raincast.training.crops import Batch
-from raincast.training.losses import decoupling_loss, depth_loss, exceedance_loss, pixel_loss
+from raincast.training.losses import decoupling_loss, exceedance_loss, pixel_loss
 from raincast.training.recipes import Recipe
 from raincast.training.sampling import sampling_mask
 
@@ -59,8 +59,6 @@ def guided_parts(network: Guided, batch: Batch, recipe: Recipe, progress: float)
     at = places(torch.zeros_like(fine[0]))[scored]
     distribution = CellDistributions(values).at(at, fine, standing.detail[scored])
     error = exceedance_loss(distribution, truth, detection_floor(batch.past[:, -1:]))
-    if recipe.depth_weight:
-        error = error + recipe.depth_weight * depth_loss(distribution, truth)
     if recipe.loss != "exceedance":  # on top, because nothing else would teach it the chances
         wanted = truth.nan_to_num(0).clamp(0, TOP_DBZ) / TOP_DBZ
         median = distribution._replace(echoes=ECHOES._replace(min_dbz=0)).quantile_dbz(0.5).clamp(min=0)

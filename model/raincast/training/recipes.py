@@ -25,7 +25,6 @@ class Recipe:
     loss: Loss = "exceedance"
     sampling: Sampling = "reverse-exponential"
     decoupling: float = 0.002  # that loss's weight
-    depth_weight: float = 0  # of the loss on the expected depth of rain
     truncate: int | None = None  # steps that gradients go back
     augment: Augment = "full"
     bfloat16: bool = False
