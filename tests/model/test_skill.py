@@ -9,7 +9,7 @@ from raincast.verification import THRESHOLDS_MM_H, Truth, mean_csi
 from raincast_service.ingest import ReadSettings, read_scans
 
 # About 1% short of the figures in docs/benchmarks.md for these storms. Raise them with better weights.
-MIN_CSI, MAX_BRIER = 0.0, 0.0
+MIN_CSI, MAX_BRIER = 0.363, 0.038
 LEADS = 10
 
 
