@@ -197,7 +197,7 @@ def test_a_disk_that_fills_raises_and_does_not_crash(tmp_path):
 import resource, signal, sys, numpy
 from datetime import UTC, datetime
 from raincast import MARSHALL_PALMER
-from raincast_service.products.netcdf import Grid, write_frames
+from raincast_service.products.netcdf.writers import Grid, write_frames
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 noise = numpy.random.default_rng(0).uniform(0, 50, (300, 300)).astype("f4")
