@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from statistics import median
 
 from raincast.scans import HISTORY
 
@@ -30,11 +31,15 @@ def nearest(times: Sequence[int], slot: int, step: int) -> int | None:
     return min(near, key=lambda time: abs(time - slot), default=None)
 
 
-def slots(times: Sequence[int], step: int) -> list[int | None]:
-    """The model's input: evenly spaced slots up to the last of `times`, None where a scan is missing."""
+def slots(times: Sequence[int], step: int, *, wandering: bool = False) -> list[int | None]:
+    """The model's input: evenly spaced slots up to the last of `times`, None where a scan is missing.
+
+    A `wandering` scan fills the slot that it is nearest to, however far that is. It must then be moved there.
+    """
+    reach = 2 * step - 1 if wandering else step  # whose tolerance is just under half a step
     filled: list[int | None] = [times[-1]]
     for back in range(1, HISTORY):
-        if (time := nearest(times, times[-1] - back * step, step)) is not None:
+        if (time := nearest(times, times[-1] - back * step, reach)) is not None:
             filled += [None] * (back - len(filled)) + [time]
         elif back - len(filled) + 1 >= OUTAGE:
             break
@@ -54,6 +59,18 @@ def learn_step(times: tuple[int, ...]) -> int | None:
         if steady and not any(_follows(gap, step) for gap in (first, second)):
             return _best_step(times[-2:]) or step
     return step
+
+
+def wandering_step(times: tuple[int, ...]) -> int | None:
+    """The step of a radar that starts a volume whenever the last one ends, as NEXRAD does.
+
+    While its pace changes the step is a round one, so that the leads of its forecasts stay the same.
+    """
+    gaps, step = [later - earlier for earlier, later in pairwise(times)], learn_step(times)
+    if not step or all(abs(gap - max(round(gap / step), 1) * step) <= step / 10 for gap in gaps):
+        return step
+    usual = median(gaps)
+    return 300 if 200 <= usual <= 450 else min(max(round(usual / 60) * 60, MIN_STEP), MAX_STEP)
 
 
 def _follows(gap: int, step: int) -> bool:

@@ -8,6 +8,7 @@ from raincast.rainfall import AS_SENT, ZR
 
 FORECAST_FIELDS = ("reflectivity", "rain_rate", "accumulation", "depth", "probability")
 MEMBER_FIELDS = ("rain_rate", "depth")
+MOTION_FIELDS = ("motion_east", "motion_north")
 
 FORECAST_TITLE = "Precipitation forecast"
 ENSEMBLE_TITLE = f"{FORECAST_TITLE}: ensemble members"
@@ -37,6 +38,8 @@ ATTRIBUTES: dict[str, dict[str, Any]] = {
     "accumulation": _DEPTH | {"long_name": "rainfall since the forecast reference time"},
     "depth": _DEPTH | {"long_name": "rainfall in the step", "cell_methods": "time: sum"},
     "probability": {"long_name": "chance of a rain rate of at least the threshold", "units": "1"},
+    "motion_east": {"long_name": "velocity of the rain towards the grid's east", "units": "m s-1"},
+    "motion_north": {"long_name": "velocity of the rain towards the grid's north", "units": "m s-1"},
     "threshold": {"long_name": "rain rate threshold", "units": "mm h-1"},
     "realization": {"standard_name": "realization", "long_name": "ensemble member", "units": "1"},
     "time": {"standard_name": "time", "long_name": "time", "axis": "T"},

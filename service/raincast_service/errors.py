@@ -13,6 +13,10 @@ class UnsupportedFormat(RaincastError):
     """Sound, perhaps, but not a map of observed precipitation in a form that is read."""
 
 
+class NoObservation(UnsupportedFormat):
+    """Such as a forecast, or a sweep of winds. Agencies publish these among their observations of rain."""
+
+
 class SettingNeeded(RaincastError):
     """The file leaves open something that must not be guessed. The message names the setting."""
 

@@ -42,7 +42,9 @@ class Offline:
             feed = Feed.of(scan)
             if region.feed and (misfit := region.feed.misfit(feed)):
                 raise RaincastError(f"the scan of {scan.time:%FT%TZ} {misfit}")
-            clutter, repairs = region.clean(clutter, scan.dbz, round(scan.time.timestamp()), scan.grid)
+            clutter, repairs = region.clean(
+                clutter, scan.dbz, round(scan.time.timestamp()), scan.grid, scan.beam
+            )
             frame, packed = pack(scan, repairs)
             held[frame.stack] = packed
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,13 @@ from raincast.verification import THRESHOLDS_MM_H
 
 if TYPE_CHECKING:
     from xarray import Dataset
+
+
+class Motion(NamedTuple):
+    """(y, x) velocities in m/s. East and north are the grid's: along its rows, and along its columns."""
+
+    east_m_s: Field
+    north_m_s: Field
 
 
 class Forecast:
@@ -52,7 +59,7 @@ class Forecast:
     def accumulation(self, zr: ZR = MARSHALL_PALMER) -> Field:
         """The expected depth in mm from the issue time to each lead, along the rain's path between leads."""
         history, depths = self._history, torch.empty_like(self._fields)
-        flow = history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
+        flow = self._flow
         widths = history.extremes.speed * history.cell * self._moving / FINEST_PIXELS
         before = rate_of(history.crop(history.newest), zr)
         for step, field in enumerate(self._fields):
@@ -77,6 +84,14 @@ class Forecast:
         """(member, lead, y, x) mm: what the same `members` bring in each step, along the rain's path."""
         return self._members(_numbers(count, seed), seed, zr, depths=True)
 
+    @property
+    def motion(self) -> Motion:
+        """The rain's velocity at the issue time. Dry ground takes that of the nearest rain."""
+        with torch.inference_mode():
+            km_per_step = self._flow[0].numpy(force=True) * (self._history.cell_km / self._history.cell)
+        east, south = km_per_step * np.float32(1000 / 60 / self._history.step_minutes)
+        return Motion(east, -south)
+
     def to_xarray(
         self,
         *,
@@ -87,14 +102,15 @@ class Forecast:
     ) -> "Dataset":
         """The variables of the service's forecast.nc, or with a number of `members` those of its ensemble.nc.
 
-        After a DataArray they are on its coordinates. Bare arrays give no dates and no x or y.
+        Both have the `motion` too. After a DataArray they are on its coordinates. Bare arrays give no dates
+        and no x or y.
         """
-        zr = self._relation(zr)
+        zr, motion = self._relation(zr), dict(zip(cf.MOTION_FIELDS, self.motion, strict=True))
         if members is not None:
             if thresholds_mm_h is not None:
                 raise ValueError("thresholds_mm_h are for chances, which do not come with `members`")
             drawn = members, seed or 0, zr
-            fields = {"rain_rate": self.members(*drawn), "depth": self.member_depths(*drawn)}
+            fields = {"rain_rate": self.members(*drawn), "depth": self.member_depths(*drawn), **motion}
             attributes = cf.global_attributes(cf.ENSEMBLE_TITLE, zr)
             return forecast_dataset(fields, self._labels, attributes, realization=range(members))
         if seed is not None:
@@ -109,6 +125,7 @@ class Forecast:
             "accumulation": (totals := self.accumulation(zr)),
             "depth": np.diff(totals, axis=0, prepend=np.float32(0)),
             "probability": chances,
+            **motion,
         }
         attributes = cf.global_attributes(cf.FORECAST_TITLE, zr)
         return forecast_dataset(fields, self._labels, attributes, threshold=thresholds)
@@ -126,6 +143,12 @@ class Forecast:
     def persistence(self) -> Field:
         """The newest usable scan, (y, x) dBZ: the baseline in which nothing changes."""
         return np.array(self._history.crop(self._history.newest)[0, 0].numpy(force=True))
+
+    @property
+    def _flow(self) -> Tensor:
+        """(1, 2, y, x) pixels per step."""
+        history = self._history
+        return history.crop(resize(history.flow * history.cell * self._moving, history.newest.shape[2:]))
 
     @property
     def _labels(self) -> Labels:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from raincast.forecasting.extrapolation import Extrapolator
-from raincast.forecasting.forecast import Forecast
+from raincast.forecasting.forecast import Forecast, Motion
 from raincast.labels import Labels
 from raincast.rainfall import AS_SENT, ZR
 from raincast.scans import Field
@@ -33,6 +33,10 @@ class LabelledForecast(Forecast):
 
     def member_depths(self, count: int = 20, seed: int = 0, zr: ZR | None = None) -> Field:
         return self._as_given(self._north_up.member_depths(count, seed, self._relation(zr)))
+
+    @property
+    def motion(self) -> Motion:
+        return Motion(*map(self._as_given, self._north_up.motion))
 
     def extrapolator(self) -> Extrapolator:
         """Unlike the arrays of the other methods, its fields have row 0 in the north."""

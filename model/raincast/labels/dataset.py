@@ -19,7 +19,7 @@ def forecast_dataset(
     attributes: Mapping[str, str],
     **first_axis: Sequence[float],
 ) -> "Dataset":
-    """`fields` are (lead, y, x), and lie as the scans did. Those of four dimensions have `first_axis` too."""
+    """`fields` are (y, x), (lead, y, x) or (`first_axis`, lead, y, x), and lie as the scans did."""
     from xarray import Dataset
 
     plane, leads = labels.plane, next(iter(fields.values())).shape[-3]

@@ -41,12 +41,12 @@ def solve(terms: Tensor, damping: float = 0.05) -> Tensor:
     return (diagonal.flip(-3) * target).addcmul(xy, target.flip(-3), value=-1) / determinant
 
 
-def steps_between(ages: Sequence[int], device: torch.device) -> Tensor:
+def steps_between(ages: Sequence[float], device: torch.device) -> Tensor:
     """(pairs, 1, 1): the steps from each scan to the next."""
     return constant(tuple(older - newer for older, newer in pairwise(ages)), device)[:, None, None]
 
 
-def estimate(rain: Tensor, seen: Tensor, ages: Sequence[int]) -> Tensor:
+def estimate(rain: Tensor, seen: Tensor, ages: Sequence[float]) -> Tensor:
     """A smooth (n, 2, y, x) flow from (n, time, y, x) scans that are `ages` steps old, oldest first.
 
     It is 0 where the scans have nothing in common.

@@ -5,7 +5,18 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from raincast_service.cli import demo, digits, evaluate, forecast, inspect, places, send, serve, train
+from raincast_service.cli import (
+    composite,
+    demo,
+    digits,
+    evaluate,
+    forecast,
+    inspect,
+    places,
+    send,
+    serve,
+    train,
+)
 from raincast_service.cli.options import in_one_line
 from raincast_service.errors import RaincastError
 
@@ -21,6 +32,7 @@ for command in (
     serve.serve,
     serve.worker,
     send.send,
+    composite.composite,
     places.places,
     forecast.forecast,
     train.train,

@@ -22,6 +22,10 @@ def evaluate(
             show_default="shipped",
         ),
     ] = None,
+    forecasts: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Another system's NetCDF forecasts, to score too. Repeatable."),
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The report.")] = Path("evaluation.html"),
     json: Annotated[
         Path | None, typer.Option(help="Every figure, for programs.", show_default="beside the report")
@@ -60,7 +64,7 @@ def evaluate(
     outputs.check(output, outputs.REPORT, paths)
     outputs.check(json := json or output.with_suffix(".json"), outputs.FIGURES, paths)
     keep_freed_memory()
-    methods = load_methods(models or ["shipped"], device)
+    methods = load_methods(models or ["shipped"], device, forecasts or ())
     outcome = run.evaluate(source, region, methods, every=every, depths_every=depths_every, skip_dry=skip_dry)
     with outputs.writing(json) as figures, outputs.writing(output) as report:
         figures.write_text(data.as_json(outcome), "utf-8", "replace")

@@ -73,7 +73,8 @@ def _size(scan: Scan) -> dict[str, str]:
 
 def _corners(scan: Scan) -> dict[str, str]:
     if not scan.grid.georeferenced:
-        return {"corners": "unknown; set `crs` and `bounds` to put it on the map"}
+        needed = "`site` (the radar's latitude, longitude)" if scan.beam else "`crs` and `bounds`"
+        return {"corners": f"unknown; set {needed} to put it on the map"}
     south, east = (size - 0.5 for size in scan.grid.shape)
     corners = {"NW": (-0.5, -0.5), "NE": (-0.5, east), "SW": (south, -0.5), "SE": (south, east)}
     places = {name: scan.grid.lat_lon(*corner) for name, corner in corners.items()}

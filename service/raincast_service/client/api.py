@@ -12,6 +12,7 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from raincast_service.errors import RaincastError
+from raincast_service.geo.grid import Grid
 
 
 class Away(RaincastError):
@@ -67,10 +68,18 @@ class Client:
             params={"name_property": name_property} if name_property else {},
         )["places"]
 
+    def grid(self) -> Grid | None:
+        """None until the region has a scan."""
+        reply = self._frames()
+        return Grid.model_validate(reply["grid"]) if reply else None
+
     def scan_times(self) -> list[str]:
-        status = self._request("GET", "/status", missing_ok=True)  # which, unlike frames, is never behind
-        reply = status and status["frames"] and self._request("GET", "/frames", missing_ok=True)
+        reply = self._frames()
         return [frame["time"] for frame in reply["frames"]] if reply else []
+
+    def _frames(self) -> Any:
+        status = self._request("GET", "/status", missing_ok=True)  # which, unlike frames, is never behind
+        return status and status["frames"] and self._request("GET", "/frames", missing_ok=True)
 
     def post(
         self,

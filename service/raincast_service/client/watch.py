@@ -41,10 +41,14 @@ def versions(folders: list[Path]) -> dict[Path, Version]:
     return present
 
 
-def watched(folders: list[Path], caught_up: Callable[[Iterable[Version]], object] = id) -> Iterator[Path]:
+def watched(
+    folders: list[Path],
+    caught_up: Callable[[Iterable[Version]], object] = id,
+    looked: Callable[[], None] = lambda: None,
+) -> Iterator[Path]:
     """Each file once it has been written, and again if it changes. Polling works on network mounts too.
 
-    After each batch, `caught_up` is told which files there are.
+    After each batch, `caught_up` is told which files there are. `looked` is called after every look.
     """
     seen: dict[Path, Version] = {}
     while True:
@@ -58,5 +62,6 @@ def watched(folders: list[Path], caught_up: Callable[[Iterable[Version]], object
                         yield path
         if news:
             caught_up(present.values())
+        looked()
         seen = {path: seen[path] for path in present if path in seen}
         time.sleep(LOOK_SECONDS)

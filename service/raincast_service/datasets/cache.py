@@ -19,7 +19,7 @@ from raincast.training import dataset
 from raincast_service import tiles
 from raincast_service.datasets.reading import read_file
 from raincast_service.errors import RaincastError, UnreadableFile
-from raincast_service.ingest import ReadSettings, Scan
+from raincast_service.ingest import Beam, ReadSettings, Scan
 from raincast_service.region.feed import Feed
 from raincast_service.region.records import Frame
 from raincast_service.tiles.scans import SUMMARY, pack, unpack_summary
@@ -38,6 +38,7 @@ class CachedScan:
     digest: int  # of the pixels
     offset: int  # of the pixels in `file`
     _: KW_ONLY
+    beam: Beam | None = None
     file: str = ""
     source: Path = Path()  # the radar file
 
@@ -123,7 +124,7 @@ def read[S: CachedScan](
             with replacing(index) as new_index, replacing(pixels) as part, part.open("wb") as file:
                 for scan in read_file(path, settings, time):
                     stamp, (blob, fields) = round(scan.time.timestamp()), kind.encode(scan)
-                    scans.append(kind(stamp, Feed.of(scan), offset=file.tell(), **fields))
+                    scans.append(kind(stamp, Feed.of(scan), offset=file.tell(), beam=scan.beam, **fields))
                     file.write(blob)
                 new_index.write_bytes(listing.dump_json(scans))
         except OSError as error:

@@ -12,8 +12,8 @@ from rich.progress import track
 from raincast_service.datasets import cache
 from raincast_service.datasets.cache import CachedScan
 from raincast_service.datasets.files import Timing, expand
-from raincast_service.datasets.reading import DEADLINE_SECONDS
-from raincast_service.errors import TooLarge, UnreadableFile, UnsupportedFormat
+from raincast_service.datasets.reading import DEADLINE_SECONDS, passed_over
+from raincast_service.errors import NoObservation, TooLarge, UnreadableFile, UnsupportedFormat
 from raincast_service.ingest import ReadSettings
 from raincast_service.process_pool import ProcessPool
 from raincast_service.region.feed import Feed
@@ -41,6 +41,7 @@ class Source:
     ) -> tuple[list[list[S]], list[str]]:
         """The scans of each file, cached in `folder`, and a sentence for each file that was skipped."""
         paths, skipped = expand(self.paths), []
+        refusals: list[NoObservation] = []
         files: list[list[S]] = []
         feeds: dict[Feed, Feed] = {}  # scans share equal feeds, which take most of their memory
 
@@ -58,11 +59,13 @@ class Source:
                 batch = paths[first : first + FILES_AT_ONCE]
                 results = await asyncio.gather(*map(read, count(first), batch), return_exceptions=True)
                 for path, result in zip(batch, results, strict=True):
-                    if isinstance(result, BaseException):
+                    if isinstance(result, NoObservation):
+                        refusals.append(result)
+                    elif isinstance(result, BaseException):
                         skipped.append(self._pass_over(path, result))
                     else:
                         files.append(result)
-        return files, skipped
+        return files, [*skipped, *filter(None, [passed_over(refusals, len(paths))])]
 
     def _pass_over(self, path: Path, error: BaseException) -> str:
         if not isinstance(error, UnreadableFile | UnsupportedFormat | TooLarge):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from raincast_service.datasets.cache import CachedScan
+from raincast_service.ingest.beam import VOLUME_SECONDS, is_outranked
 
 
 def gather[S: CachedScan](files: Iterable[Sequence[S]]) -> list[list[S]]:
@@ -12,9 +13,23 @@ def gather[S: CachedScan](files: Iterable[Sequence[S]]) -> list[list[S]]:
     Files that show different weather at one time on one grid, such as numbered cases or two radars with no
     place on the map, are different feeds. So are the whole folders that hold them.
     """
-    leaves = [(each[0].source.absolute().parts, {scan.time: scan for scan in each}) for each in files if each]
+    kept = _lowest_sweeps([each for each in files if each])
+    leaves = [(each[0].source.absolute().parts, {scan.time: scan for scan in each}) for each in kept]
     leaves.sort(key=lambda leaf: leaf[0])
     return [[scans[time] for time in sorted(scans)] for scans in _under(leaves, 0)]
+
+
+def _lowest_sweeps[S: CachedScan](files: list[Sequence[S]]) -> list[Sequence[S]]:
+    """Without the higher sweeps of volumes that came in several files."""
+    radars: dict[tuple[object, int], list[S]] = {}  # by grid, and by period of the clock
+    for scan in (each[0] for each in files if each[0].beam):
+        for near in (-1, 0, 1):
+            radars.setdefault((scan.feed, scan.time // VOLUME_SECONDS + near), []).append(scan)
+
+    def is_higher(scan: S) -> bool:
+        return is_outranked(scan.beam, scan.time, radars.get((scan.feed, scan.time // VOLUME_SECONDS), ()))
+
+    return [each for each in files if not is_higher(each[0])]
 
 
 def _fit[S: CachedScan](ours: dict[int, S], theirs: dict[int, S]) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +40,8 @@ def _is_picture(head: bytes) -> bool:
 FORECAST = OutputKind("forecast", ".nc", lambda head: _is_forecast(head) and b"forecast_id" not in head)
 LOOP = OutputKind("loop", ".gif", _is_picture)
 DRAWING = OutputKind("drawing", ".png", _is_picture)
+COMPOSITE_TITLE = "Radar composite by raincast"
+COMPOSITE = OutputKind("composite", ".nc", lambda head: COMPOSITE_TITLE.encode() in head)
 DIGITS = OutputKind("digits", ".nc", lambda head: b"Not weather: bouncing" in head)
 REPORT = OutputKind("report", ".html", lambda head: b"<title>raincast evaluation" in head)
 FIGURES = OutputKind("figures", ".json", lambda head: b'"raincast":' in head and b'"files":' in head)
@@ -80,6 +82,12 @@ def is_product(path: Path) -> bool:
         return path.suffix in matches and path.is_file() and matches[path.suffix](_head(path))
     except OSError:  # reading it will report that
         return False
+
+
+def is_composite(path: Path) -> bool:
+    with suppress(OSError):  # reading it will report that
+        return path.suffix == COMPOSITE.suffix and COMPOSITE.matches(_head(path))
+    return False
 
 
 def _head(path: Path) -> bytes:

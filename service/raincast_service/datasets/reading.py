@@ -1,7 +1,8 @@
 """Reads radar files in a child process, since a damaged file can hang or crash the library that reads it."""
 
 import asyncio
-from collections.abc import Callable, Generator, Iterable, Iterator
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from raincast_service.datasets.files import Timing, expand
-from raincast_service.errors import RaincastError, SettingNeeded, UnreadableFile
+from raincast_service.errors import NoObservation, RaincastError, SettingNeeded, UnreadableFile
 from raincast_service.ingest import MAX_BYTES, ReadSettings, Scan, read_scans
 from raincast_service.ingest.limits import at_most
 from raincast_service.process_pool import ProcessPool
@@ -43,10 +44,24 @@ def read_files(
     paths: Iterable[Path], settings: ReadSettings, timing: Timing | None = None
 ) -> Generator[Scan]:
     """The scans of files and folders, file by file. The child ends when this is exhausted or closed."""
-    files = expand(paths)
+    files, refusals = expand(paths), []
     with streaming() as stream:
         for position, path in enumerate(files):
-            yield from read_file(path, settings, timing.of(path, position) if timing else None, stream)
+            try:
+                yield from read_file(path, settings, timing.of(path, position) if timing else None, stream)
+            except NoObservation as error:
+                refusals.append(error)
+    if note := passed_over(refusals, len(files)):
+        print(note, file=sys.stderr)
+
+
+def passed_over(refusals: Sequence[NoObservation], files: int) -> str | None:
+    """A sentence on the files that hold no observed rain. If no other was given, that is an error."""
+    if not refusals:
+        return None
+    if len(refusals) == files:
+        raise refusals[0]
+    return f"Passed over {len(refusals)} of {files} files that hold no observed rain, such as {refusals[0]}."
 
 
 @contextmanager

@@ -11,8 +11,10 @@ from raincast.forecasting.depth import depth_between
 from raincast.forecasting.probabilistic import ProbabilisticForecast
 from raincast.scans import Field
 from raincast.scores import DepthComparison, DepthSums
+from raincast.scores.windows import Box
 from raincast_service.evaluation.cases import Case, Replay
 from raincast_service.evaluation.measures import CATCHMENTS_KM
+from raincast_service.evaluation.rival import RivalForecast
 from raincast_service.region.feed import same_period
 
 
@@ -61,27 +63,35 @@ def observed_depths(replay: Replay, case: Case) -> dict[int, Field]:
 
 
 def score_depths(
-    replay: Replay, case: Case, observed: dict[int, Field], forecast: Forecast, members: int
+    replay: Replay, case: Case, observed: dict[int, Field], forecast: Forecast | RivalForecast, members: int
 ) -> dict[int, list[DepthSums]]:
     """By lead number: the sums in pixels, and then in catchments of each size."""
-    zr, grid = replay.scoring.zr, replay.grid
-    sides = (1, *(max(1, round(km / grid.pixel_km)) for km in CATCHMENTS_KM))
+    sides = (1, *(max(1, round(km / replay.grid.pixel_km)) for km in CATCHMENTS_KM))
     comparisons = {lead: DepthComparison(depth, sides) for lead, depth in observed.items()}
-    expected = forecast.accumulation(zr)
-    _dry_once_unknown(expected)
-    if isinstance(forecast, ProbabilisticForecast):
-        for box, depths in forecast.member_pieces(range(members), abs(case.time), zr, depths=True):
-            totals = depths.swapaxes(0, 1).copy()  # (lead, member, y, x)
-            for lead in range(1, len(totals)):
-                totals[lead] += totals[lead - 1]
-            _dry_once_unknown(totals)
-            for lead, comparison in comparisons.items():
-                comparison.add(expected[lead][box], totals[lead], box)
-    else:
-        for box in pieces(grid.shape):
-            for lead, comparison in comparisons.items():
-                comparison.add(expected[lead][box], box=box)
+    for box, expected, totals in _totals(forecast, replay, case, members, max(observed) + 1):
+        for lead, comparison in comparisons.items():
+            comparison.add(expected[lead], None if totals is None else totals[lead], box)
     return {lead: comparison.sums() for lead, comparison in comparisons.items()}
+
+
+def _totals(
+    forecast: Forecast | RivalForecast, replay: Replay, case: Case, members: int, leads: int
+) -> Iterator[tuple[Box, Field, Field | None]]:
+    """For each piece of the grid, the mm since the issue: expected (lead, y, x), and (lead, member, y, x)."""
+    if isinstance(forecast, RivalForecast):
+        yield from ((box, totals.mean(1), totals) for box, totals in forecast.totals(leads))
+        return
+    expected = forecast.accumulation(zr := replay.scoring.zr)
+    _dry_once_unknown(expected)
+    if not isinstance(forecast, ProbabilisticForecast):
+        yield from ((box, expected[:, *box], None) for box in pieces(replay.grid.shape))
+        return
+    for box, depths in forecast.member_pieces(range(members), abs(case.time), zr, depths=True):
+        totals = depths.swapaxes(0, 1).copy()
+        for lead in range(1, len(totals)):
+            totals[lead] += totals[lead - 1]
+        _dry_once_unknown(totals)
+        yield box, expected[:, *box], totals
 
 
 def _dry_once_unknown(totals: Field) -> None:

@@ -14,6 +14,7 @@ from raincast.scores import DepthSums, Observation, Sums
 from raincast_service.evaluation.cases import Case, Replay
 from raincast_service.evaluation.depths import observed_depths, sample, score_depths
 from raincast_service.evaluation.measures import WINDOWS_KM
+from raincast_service.evaluation.rival import Rival, RivalForecast
 from raincast_service.forecasting.models import load_model, run_model
 from raincast_service.region.settings import RegionSettings
 from raincast_service.tiles.layout import PACKINGS
@@ -29,28 +30,35 @@ class Scores(NamedTuple):
 
 
 class Method(NamedTuple):
-    """A model or a baseline, under a label that tells it from the others."""
+    """A model, a baseline or another system, under a label that tells it from the others."""
 
     label: str
     sources: list[str]  # as the user gave them: several if they hold one model
-    nowcaster: Nowcaster
+    nowcaster: Nowcaster | Rival
 
     @property
     def baseline(self) -> bool:
         return self.label in BASELINES
 
 
-def load_methods(sources: Iterable[str], device: str | None) -> list[Method]:
-    """Each different model once, and then the baselines."""
+def load_methods(sources: Iterable[str], device: str | None, folders: Iterable[Path] = ()) -> list[Method]:
+    """Each different model once, then the systems whose forecasts are in `folders`, and the baselines."""
     models: dict[str, Method] = {}
     for source in dict.fromkeys([*(source for source in sources if source not in BASELINES), *BASELINES]):
         nowcaster = load_model(source, device)
         models.setdefault(nowcaster.name, Method(source, [], nowcaster)).sources.append(source)
     taken = ["shipped", *(name for label, *_ in models.values() for name in {label, Path(label).stem})]
-    return [
+    ours = [
         method._replace(label=stem) if taken.count(stem := Path(method.label).stem) == 1 else method
         for method in models.values()
     ]
+    names = {folder: folder.resolve().name for folder in folders}
+    taken = [*names.values(), *(method.label for method in ours)]
+    rivals = [
+        Method(name if taken.count(name) == 1 else f"{folder}/", [str(folder)], Rival(folder))
+        for folder, name in names.items()
+    ]
+    return sorted(ours + rivals, key=lambda method: method.baseline)
 
 
 class Evaluator:
@@ -72,10 +80,12 @@ class Evaluator:
             dbz, scoring = replay.scans[time].believed(), replay.scoring
             return Observation(dbz, thresholds_mm_h=scoring.thresholds_mm_h, zr=scoring.zr, windows=windows)
 
+        # Another system's files may differ even where the weather does not.
+        repeats = not any(isinstance(method.nowcaster, Rival) for method in self.methods)
         weather, scores = None, Scores({}, {})
         for case in replay.cases:
             depths = case.time in sampled
-            if case.weather != weather or (depths and not scores.depths):
+            if not repeats or case.weather != weather or (depths and not scores.depths):
                 weather, scores = case.weather, Scores({}, {})
                 with suppress(TooFewScans):
                     scores = self._score(case, observe, depths)
@@ -85,11 +95,12 @@ class Evaluator:
         scoring, scores = self.replay.scoring, Scores({}, {})
         observed = observed_depths(self.replay, case) if depths else {}
         for method, forecast in self.forecasts(case):
+            served = not (method.baseline or isinstance(forecast, RivalForecast))
             thresholds = () if method.baseline else scoring.thresholds_mm_h
             chances = [forecast.probability(mm_h, scoring.zr) for mm_h in thresholds]
             for lead, scan in case.truths.items():
                 # The service scores a model's field as it serves it.
-                dbz = forecast.dbz[lead] if method.baseline else PACKINGS["dbz"].rounded(forecast.dbz[lead])
+                dbz = PACKINGS["dbz"].rounded(forecast.dbz[lead]) if served else forecast.dbz[lead]
                 at_lead = [chance[lead] for chance in chances] or None
                 scores.rates[method.label, lead] = observe(scan.time).compare(dbz, at_lead)
             del chances  # or they would be held while more is made, as would the forecast
@@ -99,9 +110,12 @@ class Evaluator:
             del forecast
         return scores
 
-    def forecasts(self, case: Case) -> Iterator[tuple[Method, Forecast]]:
+    def forecasts(self, case: Case) -> Iterator[tuple[Method, Forecast | RivalForecast]]:
         frames = [scan.frame if scan else None for scan in case.inputs]
         pixels = {scan.time: scan.pixels() for scan in case.inputs if scan}
         run = partial(run_model, grid=self.replay.grid, step=case.step, leads=self._leads)
         for method in self.methods:
-            yield method, run(method.nowcaster, frames, lambda frame: pixels[frame.time], label=method.label)
+            if isinstance(source := method.nowcaster, Rival):
+                yield method, source.forecast(self.replay, case)
+            else:
+                yield method, run(source, frames, lambda frame: pixels[frame.time], label=method.label)

@@ -1,7 +1,6 @@
 """From radar files to a finished evaluation."""
 
 import asyncio
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +17,7 @@ from raincast_service.evaluation.cases import DRY_SHARE, Replay, thin
 from raincast_service.evaluation.evaluator import Evaluator, Method
 from raincast_service.evaluation.examples import pick_examples
 from raincast_service.evaluation.outcome import Outcome
+from raincast_service.evaluation.rival import Rival
 from raincast_service.evaluation.verdict import plural
 from raincast_service.region.settings import RegionSettings
 
@@ -37,7 +37,7 @@ def evaluate(
     with TemporaryDirectory(prefix="raincast-") as folder:
         files, left_out = asyncio.run(source.decode(ExactScan, Path(folder), console))
         replays = [Replay(feed, settings) for feed in gather(files)]
-        left_out += _select(replays, every, skip_dry)
+        left_out += _select(replays, methods, every, skip_dry)
         evaluators = [Evaluator(replay, methods, settings) for replay in replays]
         scored = (
             (each.replay, case, scores) for each in evaluators for case, scores in each.scores(depths_every)
@@ -51,7 +51,9 @@ def evaluate(
     return Outcome(list(map(str, source.paths)), settings, methods, replays, accumulator, examples, left_out)
 
 
-def _select(replays: Sequence[Replay], every_minutes: float | None, skip_dry: bool) -> list[str]:
+def _select(
+    replays: list[Replay], methods: list[Method], every_minutes: float | None, skip_dry: bool
+) -> list[str]:
     """Drop the cases that the user does not want. Returns a sentence for each reason."""
 
     def count() -> int:
@@ -64,6 +66,14 @@ def _select(replays: Sequence[Replay], every_minutes: float | None, skip_dry: bo
             f"{cadence.MAX_STEP} seconds apart, and the longest feed has {plural(longest, 'usable scan')}"
         )
     notes = []
+    for label, _, rival in methods:
+        if isinstance(rival, Rival):
+            rival.share(replays)
+            kept = f"{count():,} of {plural(found, 'issue time')}"
+            notes.append(f"Kept the {kept} that {label} has forecast, and only the leads that it has.")
+            if rival.members > 1:
+                notes.append(f"The map of {label} is the mean of its {rival.members} members.")
+            found = count()
     if skip_dry:
         for replay in replays:
             replay.cases = [case for case in replay.cases if not case.dry]

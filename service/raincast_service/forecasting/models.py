@@ -62,6 +62,11 @@ def run_model(
     history = np.empty((len(inputs), *grid.shape), np.float32)
     for slot, frame in zip(history, inputs, strict=True):
         slot[:] = frame.believed(read(frame)) if frame else np.nan
+    if (newest := inputs[-1]) and newest.beam:
+        from raincast.forecasting.retiming import retime
+
+        ages = [(newest.time - frame.time) / step if frame else 0 for frame in inputs]
+        retime(history, ages, grid.pixel_km, nowcaster.device)
     try:
         return nowcaster.forecast(
             history,

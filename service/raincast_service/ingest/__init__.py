@@ -2,8 +2,9 @@
 
 from raincast.units import Quantity
 from raincast_service.geo.grid import Grid
+from raincast_service.ingest.beam import Beam
 from raincast_service.ingest.limits import MAX_BYTES
 from raincast_service.ingest.read import Scan, read_scans
 from raincast_service.ingest.settings import PngSettings, ReadSettings
 
-__all__ = ["MAX_BYTES", "Grid", "PngSettings", "Quantity", "ReadSettings", "Scan", "read_scans"]
+__all__ = ["MAX_BYTES", "Beam", "Grid", "PngSettings", "Quantity", "ReadSettings", "Scan", "read_scans"]

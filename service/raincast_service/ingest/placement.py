@@ -83,6 +83,11 @@ def settle_place(
     return placement._replace(flip_rows=settings.first_row == "south") if settings.first_row else placement
 
 
+def around_site(lat: float, lon: float) -> str:
+    """The projection that keeps distances and directions from this place."""
+    return f"+proj=aeqd +lat_0={lat:.5f} +lon_0={lon:.5f} +datum=WGS84"
+
+
 def from_bounds(shape: tuple[int, int], bounds: Edges, crs: str, *, metres: float | None = None) -> Grid:
     """`bounds` are the outer edges, west, south, east and north, in units of `metres` or those of `crs`."""
     metres = metres_per_unit(crs) and (metres or metres_per_unit(crs))

@@ -15,6 +15,7 @@ from raincast.scans import MIN_SIDE, NO_ECHO, Field
 from raincast.units import dbz_of_rain
 from raincast_service.errors import SettingNeeded
 from raincast_service.geo.grid import MAX_PIXEL_KM, Grid
+from raincast_service.ingest.beam import Beam
 from raincast_service.ingest.encoding import Encoding
 from raincast_service.ingest.placement import FileGrid
 from raincast_service.ingest.settings import Edges, ReadSettings
@@ -35,6 +36,7 @@ class Raster:
     period_seconds: float | None = None  # where the file states one
     chunk_rows: int = 1  # rows that are compressed together
     archived: bool = False  # it is from the service's archive, so the settings have been applied already
+    beam: Beam | None = None  # if it was made from a polar volume
 
 
 class Subgrid(NamedTuple):
@@ -55,7 +57,8 @@ def plan_subgrid(grid: Grid, crop: Edges | None, factor: int) -> Subgrid:
     if crop:
         if not grid.georeferenced:
             raise SettingNeeded(
-                "`crop` is in degrees, but the grid is not on the map; set `crs` and `bounds`"
+                "`crop` is in degrees, but the grid is not on the map; set `crs` and `bounds`, or a "
+                "volume's `site`"
             )
         window = grid.window(crop)
         if not window[0].stop:

@@ -2,17 +2,19 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
+from typing import Any
 
 from raincast.georef import GridError
 from raincast.scans import Field
 from raincast.units import Quantity
 from raincast_service.errors import RaincastError, SettingNeeded, TooLarge, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Grid
+from raincast_service.ingest.beam import Beam
 from raincast_service.ingest.formats import rasters
 from raincast_service.ingest.limits import check_forecastable
 from raincast_service.ingest.raster import Raster, decode, plan_subgrid
@@ -29,6 +31,7 @@ class Scan:
     quantity: Quantity  # what was sent: rain rates and accumulations are carried through AS_SENT
     variable: str | None
     period_seconds: float | None = None  # of an accumulation
+    beam: Beam | None = None  # if it was made from a polar volume
 
 
 def read_scans(
@@ -58,6 +61,8 @@ def read_scans(
 
 
 def _scan(raster: Raster, settings: ReadSettings, time: datetime | None, any_size: bool) -> Scan:
+    if not (raster.beam or raster.archived):
+        settings.refuse("the file is a map, and not a polar volume", "site", "range_km")
     subgrid = plan_subgrid(raster.placement.grid, settings.crop, settings.coarsen or 1)
     if not any_size:
         check_forecastable(*subgrid.grid.shape)
@@ -70,7 +75,13 @@ def _scan(raster: Raster, settings: ReadSettings, time: datetime | None, any_siz
     else:
         period = settle_period(quantity, raster.period_seconds, settings)
     dbz = decode(raster, subgrid, period, settings)
-    return Scan(stamp.astimezone(UTC), dbz, subgrid.grid, quantity, raster.variable, period)
+    return Scan(stamp.astimezone(UTC), dbz, subgrid.grid, quantity, raster.variable, period, raster.beam)
+
+
+def call_guarded[T](function: Callable[..., T], *args: Any) -> T:
+    """A function that reads a file, with the limit on its time and the errors that scans have."""
+    with _guarded():
+        return function(*args)
 
 
 @contextmanager

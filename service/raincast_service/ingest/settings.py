@@ -118,6 +118,17 @@ class ReadSettings(ScaleSettings):
         default=None, description="Which edge the file stores first, whatever it says itself."
     )
     png: PngSettings | None = None
+    site: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]] | None = (
+        Field(
+            default=None, description="The latitude and longitude of a radar whose volumes do not give them."
+        )
+    )
+    range_km: float | None = Field(
+        default=None,
+        gt=0,
+        le=1000,
+        description="How far a volume's grid reaches from the radar: 250 unless set.",
+    )
     overrule: Annotated[
         Annotated[tuple[Statement, ...], Field(max_length=6)] | None, BeforeValidator(_split)
     ] = Field(default=None, description="What the files state wrongly, so that the settings are believed.")
@@ -172,7 +183,7 @@ class ReadSettings(ScaleSettings):
             "units": ("units", "quantity", "scale"),
             "scale": ("scale", "gain", "offset"),
             "period": ("period_seconds",),
-            "grid": ("crs", "bounds", "pixel_km"),
+            "grid": ("crs", "bounds", "pixel_km", "site"),
         }
         for statement, names in needs.items():
             if self.overrules(statement) and not self.named(*names):

@@ -9,6 +9,7 @@ import numpy as np
 from raincast import cadence, quality
 from raincast.scans import HISTORY
 from raincast_service.geo.grid import Grid
+from raincast_service.ingest.beam import is_outranked
 from raincast_service.region.blocks import Blocks
 from raincast_service.region.feed import Conflict, same_period
 from raincast_service.region.records import Doubt, Frame, utc
@@ -49,7 +50,8 @@ class Buffer:
                     f"and that time is covered by totals over {other.period_seconds:g} s. Give each product "
                     "a region of its own"
                 )
-        offsets = [cadence.off_beat(times, arrival.time) for arrival in arrivals]
+        # A volume's grid tells which radar it is from, and its time may wander.
+        offsets = [cadence.off_beat(times, arrival.time) for arrival in arrivals if not arrival.beam]
         if offsets and all(offsets):
             raise Conflict(
                 f"the scan of {utc(arrivals[0].time):%FT%TZ} is {abs(offsets[0] or 0)} s from one that is "
@@ -59,6 +61,14 @@ class Buffer:
 
     def add(self, arrival: Frame, *, if_new: bool) -> bool:
         """False if the scan that is there for that time stays. With `if_new`, no correction is undone."""
+        if beam := arrival.beam:  # of a volume that comes in several files, only the lowest sweep stays
+            if is_outranked(beam, arrival.time, self.frames):
+                return False
+            self.frames = [
+                old
+                for old in self.frames
+                if not (old.beam and beam.outranks(old.beam, old.time - arrival.time))
+            ]
         rivals = [frame for frame in self.frames if cadence.same_scan(frame.time, arrival.time)]
         for old in rivals:
             if old.stack == arrival.stack:

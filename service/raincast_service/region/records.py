@@ -16,6 +16,7 @@ from raincast import ZR, quality, scans
 from raincast.distribution import EchoRange
 from raincast.ensemble import Texture
 from raincast.rainfall import AS_SENT
+from raincast_service.ingest import Beam
 from raincast_service.region.blocks import Blocks
 from raincast_service.region.settings import Relation
 
@@ -72,6 +73,7 @@ class Frame(BaseModel):
     max_dbz: float | None
     unobserved_pixels: int
     period_seconds: float | None = None  # of an accumulation
+    beam: Beam | None = None  # if it was made from a polar volume
     replaced: tuple[str, ...] = ()  # the digests of the scans that this one corrected
 
     repaired: Repaired | None = None

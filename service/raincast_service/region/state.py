@@ -10,7 +10,8 @@ from raincast import cadence, quality
 from raincast.scans import HISTORY, MAX_LEADS
 from raincast.scans import Field as Values
 from raincast_service.errors import BadRequest, RaincastError
-from raincast_service.ingest import Grid
+from raincast_service.ingest import Beam, Grid
+from raincast_service.ingest.beam import is_outranked
 from raincast_service.region.buffer import Buffer, Summaries, usable
 from raincast_service.region.feed import Feed
 from raincast_service.region.mask import masked_pixels, shapes_of
@@ -87,7 +88,13 @@ class Region(BaseModel):
 
     @property
     def step(self) -> int | None:
-        return self.settings.step_seconds or cadence.learn_step(tuple(frame.time for frame in self.buffer))
+        learn = cadence.wandering_step if self._wanders else cadence.learn_step
+        return self.settings.step_seconds or learn(tuple(frame.time for frame in self.buffer))
+
+    @property
+    def _wanders(self) -> bool:
+        """Maps are made by the clock, but a radar's own volumes come when they are done."""
+        return bool(self.frames and self.frames[-1].beam)
 
     @property
     def scoring(self) -> ScoringSettings:
@@ -129,7 +136,7 @@ class Region(BaseModel):
         frames = {frame.time: frame for frame in usable(self.buffer)}
         if len(frames) == 1 and (first := next(iter(frames.values()))).restart:
             return [first, first]  # no motion can be seen yet, so the rain stands still
-        times = cadence.slots(list(frames), step) if frames else []
+        times = cadence.slots(list(frames), step, wandering=self._wanders) if frames else []
         return [None if time is None else frames[time] for time in times]
 
     def forecast_id(self, step: int, model: str) -> str:
@@ -185,10 +192,12 @@ class Region(BaseModel):
         self.call_worker()
 
     def clean(
-        self, clutter: quality.ClutterMap | None, dbz: Values, time: int, grid: Grid
+        self, clutter: quality.ClutterMap | None, dbz: Values, time: int, grid: Grid, beam: Beam | None = None
     ) -> tuple[quality.ClutterMap, quality.Repairs | None]:
         """The clutter map once it has seen a scan that is about to be admitted, and that scan's repairs."""
         clutter = clutter or quality.ClutterMap.blank(grid.shape, grid.pixel_km)
+        if is_outranked(beam, time, self.frames):  # it will be ignored, and must teach the map nothing
+            return clutter, None
         return clutter.clean(dbz, time / 60, self.frames[-1].rejected if self.frames else None)
 
     def admit(

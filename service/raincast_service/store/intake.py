@@ -71,7 +71,7 @@ def take_in(
                 f"{datetime.now(UTC):%FT%TZ}, and a scan may be {MAX_AHEAD_SECONDS} s ahead. "
                 "Check the sender's clock and time zone"
             )
-        clutter, repairs = region.clean(clutter, scan.dbz, times[-1], scan.grid)
+        clutter, repairs = region.clean(clutter, scan.dbz, times[-1], scan.grid, scan.beam)
         newest.append((scan, repairs))
         room = HISTORY + min(MAX_WAITING, MAX_WAITING_PIXELS // scan.dbz.size)
         if len(newest) > room and verifies((old := newest.popleft())[0]):

@@ -32,6 +32,7 @@ def pack(scan: Scan, repairs: quality.Repairs | None = None) -> tuple[Frame, til
         max_dbz=None if np.isnan(peak) else peak,
         unobserved_pixels=int(np.count_nonzero(np.isnan(scan.dbz))),
         period_seconds=scan.period_seconds,
+        beam=scan.beam,
     )
     packed[SUMMARY] = pack_summary(dbz, scan.grid)
     if repairs:

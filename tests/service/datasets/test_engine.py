@@ -64,7 +64,8 @@ def test_the_dataset_is_forecast_nc(scans, variable):
     offline = Offline(RegionSettings(), (scan for file in files for scan in read_scans(file, ReadSettings())))
     offline.write_netcdf(nowcaster, Path("forecast.nc"))
     file = xr.load_dataset("forecast.nc").set_coords("crs")
-    dataset = nowcaster.forecast(scans[variable]).to_xarray()
+    # The motion is the library's alone: a stored forecast keeps only a coarse copy of it.
+    dataset = nowcaster.forecast(scans[variable]).to_xarray().drop_vars(["motion_east", "motion_north"])
     xr.testing.assert_allclose(dataset, file, atol=0.011, rtol=0.003)
     for name in {*dataset.variables} - {"time", "forecast_reference_time", "time_bounds"}:
         assert dataset[name].attrs == file[name].attrs
@@ -105,3 +106,19 @@ def test_a_file_that_hangs_its_library_raises_also_in_a_notebook(scans, monkeypa
             assert xr.open_dataset("scans/a.nc", engine="raincast").rain_rate.max() == 40
 
     asyncio.run(cell())
+
+
+def test_xarrays_own_keywords_mean_what_they_do_for_netcdf(tmp_path):
+    (path := tmp_path / "scans.nc").write_bytes(netcdf([shower(0), shower(1)], [at(0), at(1)], "mm"))
+
+    def opened(**keywords):
+        return xr.open_dataset(path, engine="raincast", period_seconds=300, **keywords)
+
+    plain = opened()
+    xr.testing.assert_identical(opened(decode_times=True, mask_and_scale=True, concat_characters=True), plain)
+    for raw in (opened(decode_times=False), opened(decode_cf=False)):
+        assert raw.time.dtype.kind in "if" and list(raw.period) == [300, 300]
+        np.testing.assert_array_equal(xr.decode_cf(raw).time, plain.time)
+    assert opened(decode_timedelta=False).period.units == "seconds"
+    assert opened(decode_times=xr.coders.CFDatetimeCoder(use_cftime=True)).time.dtype == object
+    assert opened(decode_coords="all").rain_rate.encoding["grid_mapping"] == "crs"

@@ -100,7 +100,7 @@ def test_corners_that_are_pixel_centres():
 @pytest.mark.parametrize(
     ("edit", "error", "cause"),
     [
-        (setting("what", object="SCAN"), UnsupportedFormat, "polar"),
+        (setting("what", object="XSEC"), UnsupportedFormat, "object is XSEC"),
         (setting("how", simulated="True"), UnsupportedFormat, "forecast"),
         (setting("dataset1/what", starttime="124000", endtime="124500"), UnsupportedFormat, "forecast"),
         (setting("where", xsize=18, ysize=24), UnreadableFile, "18x24, but /where says 24x18"),

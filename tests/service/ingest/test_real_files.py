@@ -59,10 +59,9 @@ def test_accepted(native, name, settings):
     check_values(first, entry["first_step"])
 
 
-@pytest.mark.parametrize(("name", "cause"), [("0855_050", "forecast"), ("PAGZ", "polar")])
-def test_refused(native, name, cause):
-    with pytest.raises(UnsupportedFormat, match=cause):
-        read(native(name)[0])
+def test_a_forecast_is_refused(native):
+    with pytest.raises(UnsupportedFormat, match="forecast"):
+        read(native("0855_050")[0])
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_bytes_and_objects_are_limited():
     "data", [b"", b"<html>", b"GRIB" + bytes(100), b"<VRTDataset/>", gzip.compress(b"text")]
 )
 def test_other_files_are_told_what_is_read(data):
-    with pytest.raises(UnsupportedFormat, match="NetCDF, ODIM or KNMI HDF5, GRIB2"):
+    with pytest.raises(UnsupportedFormat, match="NetCDF, ODIM or KNMI HDF5, GRIB"):
         read(data)
 
 
@@ -136,12 +136,7 @@ def test_other_files_are_told_what_is_read(data):
         (b"BUFR\0\0\x40\x04", "BUFR.*ecCodes"),
         (b"\x01\r\r\n001\r\r\nPAAH21 EUOC 011200\r\r\nBUFR\0\0\x40\x03", "BUFR"),
         (b"\0\0\x02\0" + bytes(512) + b"\0\0\x02\0", "Nimrod.*Iris"),
-        (b"GRIB\0\0\x40\x01", "edition 1.*cdo"),
-        (b"AR2V0006.001", "NEXRAD Level II,.*xradar"),
         (b"SDUS54 KOUN 011200", "NEXRAD Level III.*polar"),
-        (b"\x1b\0\x08\0\0\0", "IRIS.*polar"),
-        (b'<volume version="5.36.5"', "Rainbow.*polar"),
-        (netcdf(fixed_angle=((), 0.5, {}), range=(("range",), [1, 2], {})), "CfRadial.*Polar volumes"),
         (png(format="JPEG"), "JPEG"),
         (b"PK\x03\x04", "unpack"),
     ],

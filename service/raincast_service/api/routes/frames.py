@@ -76,7 +76,7 @@ async def post_frames(
         bool, Query(description="Pass over scans that were sent before, so that no correction is undone.")
     ] = False,
 ) -> Receipt:
-    """Add the scans of one file: CF NetCDF, ODIM or KNMI HDF5, GRIB2, RADOLAN, GeoTIFF, PNG, GIF or PGM.
+    """Add the scans of one file: a polar volume, CF NetCDF, HDF5, GRIB, RADOLAN, GeoTIFF, PNG, GIF or PGM.
 
     The first one creates the region.
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import h5py
 
 from raincast_service.errors import UnsupportedFormat
+from raincast_service.ingest.formats import volume
 from raincast_service.ingest.limits import MAX_CHUNK_BYTES, MAX_OBJECTS, at_most
 from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.readers import knmi, netcdf, odim
@@ -16,6 +17,9 @@ from raincast_service.ingest.settings import ReadSettings
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     with h5py.File(io.BytesIO(data)) as file:
         check_self_contained(file)
+        if "what" in file and "scan0" in file:
+            yield from volume("gamic", data, settings)
+            return
         if reader := odim.read if odim.is_odim(file) else knmi.read if knmi.is_knmi(file) else None:
             yield from reader(file, settings)
             return

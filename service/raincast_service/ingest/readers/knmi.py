@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from raincast.units import parse_unit
-from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import NoObservation, SettingNeeded, UnreadableFile
 from raincast_service.ingest.encoding import as_written
 from raincast_service.ingest.formats import polar
 from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
@@ -32,7 +32,7 @@ def read(file: h5py.File, settings: ReadSettings) -> Iterator[Raster]:
     settings.refuse("the file is KNMI HDF5", "level", *IMAGE_ONLY)
     images = [file[name] for name in numbered(file, "image")]
     if len({attribute(image, "image_datetime_valid") for image in images} - {None}) > 1:
-        raise UnsupportedFormat("the file is a forecast, with images for several times; send observations")
+        raise NoObservation("the file is a forecast, with images for several times; send observations")
     image = _choose(images, settings)
     data = image["image_data"]
     check_image(data)

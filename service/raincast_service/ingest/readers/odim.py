@@ -12,10 +12,10 @@ import numpy as np
 
 from raincast.georef.projection import from_lon_lat, metres_per_unit
 from raincast.units import parse_unit
-from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import NoObservation, SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import MAX_PIXEL_KM, MIN_PIXEL_KM, Grid
 from raincast_service.ingest.encoding import as_written
-from raincast_service.ingest.formats import polar
+from raincast_service.ingest.formats import volume
 from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.readers.groups import attribute, check_image, numbered, raster_of
@@ -36,16 +36,17 @@ _SIDE_PANELS = ("HSP", "VSP")  # the maxima seen from the side, which come with 
 
 
 @dataclass
-class _Layer:
+class Layer:
     """A `/datasetN/dataM` group, or the root."""
 
     file: h5py.File
     path: str = ""
+    inherits: bool = True  # the attributes of the groups above it
 
     def get(self, section: str, name: str) -> Any:
         """Each attribute is looked up on its own, in the nearest group that has it."""
         parts = self.path.split("/")
-        for depth in range(len(parts), 0, -1):
+        for depth in range(len(parts), 0, -1) if self.inherits else [len(parts)]:
             value = attribute(self.file.get("/".join([*parts[:depth], section])), name)
             if value is not None:
                 return value
@@ -82,10 +83,11 @@ def is_odim(file: h5py.File) -> bool:
 
 
 def read(file: h5py.File, settings: ReadSettings) -> Iterator[Raster]:
-    if (kind := _Layer(file).get("what", "object")) in ("PVOL", "SCAN"):
-        raise polar(f"the ODIM object is {kind}")
+    if (kind := Layer(file).get("what", "object")) in ("PVOL", "SCAN"):
+        yield from volume("odim", file, settings)
+        return
     if kind not in ("COMP", "IMAGE"):
-        raise UnsupportedFormat(f"the ODIM object is {kind}; a Cartesian composite (COMP or IMAGE) is needed")
+        raise UnsupportedFormat(f"the ODIM object is {kind}; COMP, IMAGE, PVOL or SCAN is needed")
     settings.refuse("the file is ODIM", "level", *IMAGE_ONLY)
     name, layers = _choose(file, settings)
     # Side panels that are not labelled as such are known by their size.
@@ -124,12 +126,12 @@ def read(file: h5py.File, settings: ReadSettings) -> Iterator[Raster]:
         yield raster_of(data, settle_encoding(stated, settings), placement, time, period)
 
 
-def _choose(file: h5py.File, settings: ReadSettings) -> tuple[str, list[_Layer]]:
+def _choose(file: h5py.File, settings: ReadSettings) -> tuple[str, list[Layer]]:
     """One quantity and its layers: by name, never by position, since quality fields sit beside them."""
-    found: dict[str, list[_Layer]] = {}
+    found: dict[str, list[Layer]] = {}
     for dataset in numbered(file, "dataset"):
         for data in numbered(file[dataset], "data"):
-            layer = _Layer(file, f"/{dataset}/{data}")
+            layer = Layer(file, f"/{dataset}/{data}")
             if f"/{(settings.variable or '').strip('/')}" in (layer.path, f"{layer.path}/data"):
                 return layer.quantity(), [layer]
             if layer.get("what", "product") not in _SIDE_PANELS:
@@ -149,18 +151,18 @@ def _choose(file: h5py.File, settings: ReadSettings) -> tuple[str, list[_Layer]]
     return name, found[name]
 
 
-def _refuse_forecast(layer: _Layer) -> None:
+def _refuse_forecast(layer: Layer) -> None:
     """A forecast carries its issue time in /what, and would replace the observation of that time."""
     nominal, start = layer.time(), layer.time("start")
     if str(layer.get("how", "simulated")).lower() == "true":
-        raise UnsupportedFormat("the file is a forecast or a simulation (how/simulated); send observations")
+        raise NoObservation("the file is a forecast or a simulation (how/simulated); send observations")
     if nominal and start and start - nominal > timedelta(minutes=5):
-        raise UnsupportedFormat(
+        raise NoObservation(
             f"the file is a forecast, dated {nominal:%H:%M} but starting at {start:%H:%M}; send observations"
         )
 
 
-def _place(layer: _Layer, shape: tuple[int, int], told_crs: str | None) -> FileGrid:
+def _place(layer: Layer, shape: tuple[int, int], told_crs: str | None) -> FileGrid:
     crs = told_crs or layer.get("where", "projdef")
     scales = np.array([layer.get("where", "xscale"), layer.get("where", "yscale")], np.float64)
     for corners in (("LL", "UR"), ("UL", "LR")):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raincast.georef.projection import from_lon_lat, metres_per_unit
-from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import NoObservation, SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.placement import FileGrid, from_bounds, settle_place
 from raincast_service.ingest.raster import Raster
@@ -49,7 +49,7 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
         return default
 
     if lead := number("VV", 0):
-        raise UnsupportedFormat(f"the file is a forecast, {lead} minutes ahead; send observations")
+        raise NoObservation(f"the file is a forecast, {lead} minutes ahead; send observations")
     shape = number("GP"), number(r"GP *\d+x")
     check_size(*shape)
     dtype = np.dtype("u1" if product in _BYTE_ECHOES else "<u2")

@@ -18,7 +18,7 @@ from raincast.verification import THRESHOLDS_MM_H
 from raincast_service.geo.coordinates import Coordinate
 from raincast_service.geo.grid import Grid
 from raincast_service.ingest import Scan
-from raincast_service.ingest.archived import PERIOD_MARK, QUANTITY_MARK
+from raincast_service.ingest.archived import PERIOD_MARK, QUANTITY_MARK, beam_marks
 from raincast_service.products.netcdf.file import CHUNK_SIDE, Form, Writer, create
 from raincast_service.tiles import Window
 
@@ -153,6 +153,7 @@ def write_frames(
 def write_scan(path: Path, scan: Scan, attributes: Mapping[str, str]) -> None:
     """Write one scan as the service holds it, in dBZ that are not rounded, whatever it was sent as."""
     sent = {**cf.global_attributes(cf.SCANS_TITLE, AS_SENT), QUANTITY_MARK: scan.quantity, **attributes}
+    sent |= beam_marks(scan.beam)
     if scan.period_seconds:
         sent[PERIOD_MARK] = f"{scan.period_seconds:g}"
     if scan.quantity == "reflectivity":

@@ -1,4 +1,4 @@
-"""GRIB2."""
+"""GRIB."""
 
 from raincast_service.ingest.readers.grib.reader import read
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from raincast.units import Quantity
-from raincast_service.errors import UnsupportedFormat
+from raincast_service.errors import NoObservation, UnsupportedFormat
+from raincast_service.ingest.readers.grib import jma
 from raincast_service.ingest.readers.grib.sections import IDENTIFICATION, PRODUCT, Sections, signed
 from raincast_service.ingest.settings import ReadSettings
 
@@ -107,9 +108,7 @@ class Product:
         self.check_template()
         # An observed sum may be dated by its start, so it is the start that must not lie ahead.
         if min(self._start, self.time) > self._reference:
-            raise UnsupportedFormat(
-                "the file is a forecast, valid after its reference time; send observations"
-            )
+            raise NoObservation("the file is a forecast, valid after its reference time; send observations")
         if what := self._other_process() or self._other_statistic(quantity):
             settings.refuse_product(f"the field is marked as {what}")
 
@@ -128,6 +127,7 @@ class Product:
                 return "a statistic over several intervals"
             statistic = self._number(47)
             usable = [ACCUMULATION, _SUMMATION if quantity == "accumulation" else AVERAGE]
+            usable += [jma.REPRESENTATIVE] * jma.is_jma(self.sections)
         else:
             return None
         if statistic in (*usable, _MISSING):

@@ -11,7 +11,7 @@ from raincast_service.errors import SettingNeeded, UnreadableFile
 from raincast_service.ingest.limits import check_size
 from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.readers import gdal
-from raincast_service.ingest.readers.grib import sections
+from raincast_service.ingest.readers.grib import edition1, jma, sections
 from raincast_service.ingest.readers.grib.product import ACCUMULATION, AVERAGE, Product
 from raincast_service.ingest.settings import IMAGE_ONLY, ReadSettings
 from raincast_service.ingest.settle import Stated, settle_encoding
@@ -27,7 +27,13 @@ _MRMS = "209"  # its local discipline
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     settings.refuse("the file is GRIB", "level", *IMAGE_ONLY)
     data = data[data.index(b"GRIB") :]
+    if data[7] == 1:
+        yield from edition1.read(data, settings)
+        return
     fields = sections.fields(data)
+    if any(jma.is_jma(field) or jma.is_run_length(field) for field in fields):
+        fields = list(map(jma.standard, fields))
+        data = b"".join(map(jma.stand_in, fields))
     products = dict(enumerate(map(Product, fields), 1))  # by band
     if products and not any(product.can_be_observed for product in products.values()):
         products[1].check_template()  # GDAL cannot open every template, and would call the file damaged
@@ -36,7 +42,8 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
             raise UnreadableFile(
                 f"only {file.count} of the {len(fields)} GRIB fields can be read; it is damaged"
             )
-        bands = _choose({band: file.tags(band) for band in file.indexes}, products, settings)
+        every = {band: file.tags(band) | jma.tags(fields[band - 1]) for band in file.indexes}
+        bands = _choose(every, products, settings)
         check_size(*file.shape, scans=len(bands))
         encodings = {}
         for band, tags in bands.items():
@@ -49,13 +56,21 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
             by_gdal = partial(gdal.window, file, band, out_dtype=np.float32)
             has_period = "accumulation" in (encoding.unit.quantity, encoding.sent_as)
             yield Raster(
-                sections.png_values(fields[band - 1], file.shape) or by_gdal,
+                _own_values(fields[band - 1], file.shape) or by_gdal,
                 encoding,
                 placement,
                 product.time,
                 tags["GRIB_ELEMENT"],
                 (product.period_seconds(settings) or _mrms_period(tags)) if has_period else None,
             )
+
+
+def _own_values(field: sections.Sections, shape: tuple[int, int]) -> sections.Values | None:
+    """The values of the packings that are not left to GDAL."""
+    if not jma.is_run_length(field):
+        return sections.png_values(field, shape)
+    values = jma.run_length_values(field, shape)
+    return lambda rows, cols: [values[rows, cols]]
 
 
 def _choose(bands: dict[int, Tags], products: dict[int, Product], settings: ReadSettings) -> dict[int, Tags]:

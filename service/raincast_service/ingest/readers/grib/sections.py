@@ -16,9 +16,10 @@ from raincast_service.ingest.limits import MAX_OBJECTS, MAX_SENT_PIXELS, at_most
 from raincast_service.ingest.readers import png
 
 Sections = dict[int, memoryview]  # those that hold for one field, by their number
+Values = Callable[[slice, slice], list[NDArray[Any]]]  # of some rows and columns
 IDENTIFICATION, GRID, PRODUCT, PACKING, BITMAP, DATA = 1, 3, 4, 5, 6, 7
 
-_PNG_PACKING, _NO_BITMAP = 41, 255
+_PNG_PACKING, NO_BITMAP = 41, 255
 _FROM_EAST, _FROM_SOUTH = 0x80, 0x40  # bits of the scanning mode
 # By grid template: the octet of the first point's latitude and longitude, and that of the scanning mode.
 _OCTETS = {0: (47, 72), 10: (39, 60), 20: (39, 65), 30: (39, 65), 31: (39, 65), 140: (39, 64)}
@@ -69,9 +70,7 @@ def anchored(field: Sections, grid: Grid) -> Grid:
     return grid.measured()
 
 
-def png_values(
-    field: Sections, shape: tuple[int, int]
-) -> Callable[[slice, slice], list[NDArray[Any]]] | None:
+def png_values(field: Sections, shape: tuple[int, int]) -> Values | None:
     """The values of a field that is one grey PNG from the north-west, as MRMS is. None for any other.
 
     Pillow holds 2 bytes for each pixel where GDAL holds 12, however few of them are wanted.
@@ -81,7 +80,7 @@ def png_values(
         return None
     in_order = int.from_bytes(grid[12:14]) == 0 and grid[71] == 0
     same_layout = struct.unpack_from(">IIBB", image, 16) == (*shape[::-1], bits, 0)
-    if not (in_order and same_layout and bits in (8, 16) and field[BITMAP][5] == _NO_BITMAP):
+    if not (in_order and same_layout and bits in (8, 16) and field[BITMAP][5] == NO_BITMAP):
         PngImageFile(io.BytesIO(image)).verify()  # GDAL would return values from one that it failed to decode
         return None
     reference = as_written(np.frombuffer(packing[11:15], ">f4")[0])

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from raincast import cf
 from raincast_service.errors import SettingNeeded, UnsupportedFormat
-from raincast_service.ingest.archived import PERIOD_MARK, is_archived
-from raincast_service.ingest.formats import polar
-from raincast_service.ingest.limits import MAX_CHUNK_BYTES, at_most, check_size
+from raincast_service.ingest.archived import PERIOD_MARK, is_archived, marked_beam
+from raincast_service.ingest.formats import volume
+from raincast_service.ingest.limits import MAX_CHUNK_BYTES, MAX_SENT_PIXELS, at_most, check_size
 from raincast_service.ingest.raster import Raster
 from raincast_service.ingest.readers.netcdf.field import choose, stated, stored_type
 from raincast_service.ingest.readers.netcdf.space import horizontal_dims, place
@@ -27,6 +27,11 @@ _HEIGHT_NAMES = ("z", "z0", "nz", "height", "alt", "altitude", "level", "lev", "
 
 def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
     with _open(data) as file:
+        if kind := _polar_format(file):
+            for variable in walk(file):
+                at_most(MAX_SENT_PIXELS, math.prod(variable.shape), f"values in {variable.name!r}")
+            yield from volume(kind, data, settings)
+            return
         attrs = file.__dict__
         if archived := is_archived(attrs):  # the settings were applied before it was archived
             settings = ReadSettings()
@@ -35,8 +40,6 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
         for variable in variables:  # before anything is asked about a file that no answer would admit
             if variable.text("standard_name") == "forecast_period":
                 refuse_forecast(variable, None, attrs)
-            if variable.name in ("fixed_angle", "sweep_fixed_angle") and "range" in variable.scope:
-                raise polar("the file is CfRadial")
         field = choose(variables, settings, str(attrs.get("observed_variable")))
         if statistic := cf.other_statistic(field.attrs):
             settings.refuse_product(f"{field.name!r} is marked as a {statistic} over time (`cell_methods`)")
@@ -80,7 +83,16 @@ def read(data: bytes, settings: ReadSettings) -> Iterator[Raster]:
                 period,
                 chunk_rows,
                 archived,
+                marked_beam(attrs) if archived else None,
             )
+
+
+def _polar_format(file: netCDF4.Dataset) -> str | None:
+    if "sweep_start_ray_index" in file.variables:
+        return "cfradial1"
+    if any({"range", "azimuth"} <= group.variables.keys() for group in file.groups.values()):
+        return "cfradial2"
+    return "imd" if {"radialAzim", "elevationAngle"} <= file.variables.keys() else None
 
 
 def _open(data: bytes) -> netCDF4.Dataset:

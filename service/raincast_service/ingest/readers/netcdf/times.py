@@ -10,7 +10,7 @@ import numpy as np
 
 from raincast import cf
 from raincast.units import SECONDS
-from raincast_service.errors import SettingNeeded, UnreadableFile, UnsupportedFormat
+from raincast_service.errors import NoObservation, SettingNeeded, UnreadableFile, UnsupportedFormat
 from raincast_service.geo.grid import Floats
 from raincast_service.ingest.limits import MAX_SCANS, at_most
 from raincast_service.ingest.readers.netcdf.variables import NetcdfVariable
@@ -129,6 +129,13 @@ def _steps(field: NetcdfVariable, time: NetcdfVariable, accumulation: bool) -> l
     return [found[end] for end in sorted(found)]
 
 
+def issue_time(field: NetcdfVariable, time: NetcdfVariable) -> datetime | None:
+    """A forecast's reference time, or else the time that its `time` axis counts from."""
+    if stated := [issued for v in _clocks(field) if _is_reference(v) for issued in _decode(v, v)]:
+        return stated[0] if len(set(stated)) == 1 else None
+    return datetime.fromtimestamp(round(_unix_seconds(np.zeros(1), time)[0][0]), UTC)
+
+
 def refuse_forecast(field: NetcdfVariable, last: datetime | None, file_attrs: dict[str, Any]) -> None:
     """Observations carry a reference time too, so that alone does not mark a forecast."""
     ahead = any(
@@ -140,7 +147,7 @@ def refuse_forecast(field: NetcdfVariable, last: datetime | None, file_attrs: di
         issued = [time for v in _clocks(field) if _is_reference(v) for time in _decode(v, v) if time]
         ahead = bool(issued) and last > max(issued)
     if ahead:
-        raise UnsupportedFormat("the file is a forecast, valid after its reference time; send observations")
+        raise NoObservation("the file is a forecast, valid after its reference time; send observations")
 
 
 def _decode(

@@ -1,0 +1,1 @@
+"""Several radars' volumes on one grid."""
