@@ -2,13 +2,18 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test quick lint install
 
 demo: $(VENV)/installed
 	$(BIN)/raincast demo
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+
+# The library and the features' rules, with no server, browser or training.
+QUICK := tests/model tests/service/tiles tests/service/geo tests/service/*/test_rules.py
+quick: install
+	$(BIN)/pytest -q -n auto --maxprocesses 8 $(QUICK) --ignore tests/model/training --ignore tests/model/test_skill.py
 
 lint: install
 	$(BIN)/ruff check .
