@@ -65,7 +65,8 @@ def other_statistic(attrs: Mapping[str, Any]) -> str | None:
 
 def global_attributes(title: str, zr: ZR) -> dict[str, str]:
     """`zr` is the relation between the reflectivity and the rain."""
-    limits = "" if zr == AS_SENT else f", dry below {zr.floor_dbz:g} dBZ and capped at {zr.cap_dbz:g} dBZ"
+    limits = f", dry below {zr.floor_dbz:g} dBZ and capped at {zr.cap_dbz:g} dBZ"
+    limits = "" if zr.cap_dbz == AS_SENT.cap_dbz else limits
     return {
         "Conventions": "CF-1.11",
         "title": title,

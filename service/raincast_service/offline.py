@@ -91,7 +91,7 @@ class Offline:
         remedy = "--set crop=WEST,SOUTH,EAST,NORTH, --set coarsen=2, --set leads=6 or fewer --members"
         ensemble.check_size(cut, settings.members, remedy)
         record, stacks = make_forecast(nowcaster, self._region, self.step, self.scans)
-        members = Members.of(record, grid, stacks)
+        members = Members.of(record, grid, stacks, {})
         ensemble.write(path, lambda _: members, grid, record, cut, settings.members)
 
     def write_gif(self, nowcaster: Nowcaster, path: Path) -> None:

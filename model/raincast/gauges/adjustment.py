@@ -77,9 +77,9 @@ class Adjustment:
             ]
         )
 
-    def errors(self) -> Errors:
-        """At the gauges that were used, over all the hours."""
-        gauge, radar = self.hours.gauge_mm, self.hours.radar_mm
+    def errors(self, rain_factor: float = 1) -> Errors:
+        """At the gauges that were used. The plain radar is without a `rain_factor` that its depths have."""
+        gauge, radar = self.hours.gauge_mm, self.hours.radar_mm / rain_factor
         scored = self.trusted & (np.maximum(gauge, radar) > 0.05)
         if not scored.any():
             return Errors(0, None, None)

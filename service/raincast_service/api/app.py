@@ -23,6 +23,7 @@ from raincast_service.api.routes import (
     events,
     forecast,
     frames,
+    gauges,
     health,
     maps,
     metrics,
@@ -78,7 +79,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
     )
     # Routes are tried in order, so those that are polled most come first.
     often = polled, scores, regions, forecast, point, maps
-    others = warnings, places, events, area, frames, downloads, health, metrics, page
+    others = warnings, places, events, area, frames, gauges, downloads, health, metrics, page
     routers = [module.router for module in (*often, *others)]
     for router in routers:
         app.include_router(router)

@@ -22,7 +22,7 @@ from raincast_service.geo.grid import Floats, Grid
 from raincast_service.region.records import ForecastRecord, Variable
 from raincast_service.region.state import WHOLE_FORECASTS, NotFound, Region
 from raincast_service.store.regions import Store
-from raincast_service.tiles import SIDE, Address, Pixels, TileId, Window, derived, layout
+from raincast_service.tiles import SIDE, Address, Pixels, TileId, Window, derived, layout, scaled
 
 ENSEMBLE_LEADS = 120  # a process caches ensembles up to this many leads in all, at 0.8 MB of noise each
 TILE_BYTES = 64 * 2**20
@@ -46,12 +46,17 @@ class Members:
     stack: TileStack  # the layers that `_addresses` lists
 
     @classmethod
-    def of(cls, record: ForecastRecord, grid: Grid, stacks: Mapping[Variable, tiles.Tiles]) -> Self:
-        """From a forecast's packed tiles, with no Redis."""
+    def of(
+        cls, record: ForecastRecord, grid: Grid, stacks: Mapping[Variable, tiles.Tiles], factor: tiles.Tiles
+    ) -> Self:
+        """From a forecast's packed tiles and those of any scale, with no Redis."""
         named = {record.stack(variable): packed for variable, packed in stacks.items()}
+        if record.scale:
+            named[record.scale.stack] = factor
 
         def blob(address: Address, tile_id: TileId) -> bytes:
-            return named[address.stack][tiles.name(address.number, *tile_id)]
+            tile = named[address.stack][tiles.name(address.number, *tile_id)]
+            return scaled.joined(factor[tiles.name(0, *tile_id)], tile) if address.factor else tile
 
         flow = []
         for address in _flow_addresses(record):
@@ -65,27 +70,36 @@ class Members:
     def rates(self, where: Window | Pixels, members: range) -> Field:
         """mm/h at each lead."""
         if self.record.echoes:
-            return self._ensemble.rates(self._inputs(tiles.bounds(where)), where, members)
+            return self._scaled(
+                self._ensemble.rates(self._inputs(tiles.bounds(where)), where, members), where
+            )
         dbz = self._stored(where)[: len(self.record.leads)]
-        return np.broadcast_to(self.record.scoring.zr.rain_rate(dbz), (len(members), *dbz.shape))
+        return np.broadcast_to(self.record.zr.rain_rate(dbz), (len(members), *dbz.shape))
 
     def depths(self, where: Window | Pixels, members: range) -> Field:
         """mm in the step up to each lead. Like the accumulation, they are NaN from an unknown lead on."""
         if not has_member_depths(self.record):
             raise NotFound(f"only the newest {WHOLE_FORECASTS} forecasts of this model keep their depths")
         if self.record.echoes:
-            ensemble = self._ensemble
-            return ensemble.depths(self._inputs(ensemble.around(tiles.bounds(where))), where, members)
+            inputs = self._inputs(self._ensemble.around(tiles.bounds(where)))
+            return self._scaled(self._ensemble.depths(inputs, where, members), where)
         steps = np.diff(self._stored(where)[len(self.record.leads) :], axis=0, prepend=np.float32(0))
         return np.broadcast_to(steps, (len(members), *steps.shape))
 
     def chance(self, where: Window | Pixels, mm_h: float) -> Field:
         """The forecast's own chance of `mm_h` or more at each lead, which the members are a sample of."""
         layers, zr = self._stored(where), self.record.scoring.zr
+        if self.record.echoes and self.record.scale:
+            return tiles.CHANCE.rounded(scaled.probability(self._distribution(layers), mm_h, zr, layers[-1]))
         if self.record.echoes:
             return tiles.CHANCE.rounded(derived.probability(self._distribution(layers), mm_h, zr))
         dbz = layers[: len(self.record.leads)]
-        return zr.reaches(dbz, mm_h) + dbz * 0  # keeps the NaN
+        return self.record.zr.reaches(dbz, mm_h) + dbz * 0  # keeps the NaN
+
+    def _scaled(self, drawn: Field, where: Window | Pixels) -> Field:
+        if self.record.scale:
+            drawn *= self._stored(where)[-1]
+        return drawn
 
     @property
     def _ensemble(self) -> Ensemble:
@@ -97,7 +111,8 @@ class Members:
 
     def _distribution(self, layers: Field) -> Distribution:
         assert self.record.echoes
-        intercept, linear, quadratic, ceiling = layers[1:].reshape(4, -1, *layers.shape[1:])
+        terms = layers[1 : 1 + 4 * len(self.record.leads)]
+        intercept, linear, quadratic, ceiling = terms.reshape(4, -1, *layers.shape[1:])
         return Distribution(intercept, linear, quadratic, self.record.echoes, ceiling)
 
     def _stored(self, where: Window | Pixels) -> Field:
@@ -156,11 +171,13 @@ async def mean_depths(
 
 
 def _addresses(record: ForecastRecord) -> list[Address]:
-    """The scan and the distributions. Without those, the one field and any accumulation."""
+    """The scan, the distributions and any factor, or else the one field and any accumulation."""
     leads = range(len(record.leads))
     if record.echoes:
         # "low" is derived from the distributions, so its address leads to their tiles.
-        return [layout.address(record, "scan", 0), *(layout.address(record, "low", lead) for lead in leads)]
+        plain, factor = record.plain, [scaled.factor(record.scale)] if record.scale else []
+        laws = (layout.address(plain, "low", lead) for lead in leads)
+        return [layout.address(plain, "scan", 0), *laws, *factor]
     variables: list[Variable] = ["dbz", "accumulation"] if record.has_depths else ["dbz"]
     return [layout.address(record, variable, lead) for variable in variables for lead in leads]
 
@@ -196,16 +213,18 @@ def _ensemble(
 
 @cached(
     LRUCache(TILE_BYTES, lambda tile: tile.nbytes),
-    lambda record, stack, tile_id: (record.storage, len(stack.codecs), tile_id),
+    lambda record, stack, tile_id: (record.storage, record.scale, len(stack.codecs), tile_id),
     _lock,
 )
 def _tile(record: ForecastRecord, stack: TileStack, tile_id: TileId) -> Field:
-    """(layer, y, x). With distributions: the scan, then each of their four arrays at every lead."""
+    """(layer, y, x). With distributions: the scan, their four arrays at every lead, and any factor."""
     if not record.echoes:
         return stack.tile(tile_id)
     scan, *blobs = stack.blobs[tile_id]
-    leads = [derived.distribution(blob, record.echoes) for blob in blobs]
-    layers = np.empty((1 + 4 * len(leads), *leads[0].intercept.shape), np.float32)
+    leads = [derived.distribution(blob, record.echoes) for blob in blobs[: len(record.leads)]]
+    layers = np.empty((1 + 4 * len(leads) + bool(record.scale), *leads[0].intercept.shape), np.float32)
+    if record.scale:
+        layers[-1] = stack.codecs[-1].decode(blobs[-1]).reshape(layers.shape[1:])
     layers[0] = tiles.EXACT.decode(scan).reshape(layers.shape[1:])
     for lead, one in enumerate(leads):
         for term, values in enumerate((one.intercept, one.linear, one.quadratic, one.ceiling_dbz)):

@@ -10,10 +10,17 @@ from pydantic import Field
 from raincast import ZR, cadence
 from raincast_service.fields.snapshot import Snapshot
 from raincast_service.fields.values import Time, iso
-from raincast_service.region.records import ForecastRecord, Frame, ScoringSettings, Variable, fingerprint
+from raincast_service.region.records import (
+    ForecastRecord,
+    Frame,
+    Scale,
+    ScoringSettings,
+    Variable,
+    fingerprint,
+)
 from raincast_service.region.staleness import is_stale
 from raincast_service.region.state import Region
-from raincast_service.tiles import layout
+from raincast_service.tiles import Address, layout
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Timeline:
     version: str
     earlier: int | None  # the issue time, if one was asked for
     members: int
+    scale: Scale | None
 
     @cached_property
     def dropped(self) -> set[Variable]:
@@ -44,7 +52,12 @@ class Timeline:
 
     @cached_property
     def zr(self) -> ZR:
-        return self.scoring.zr
+        """For the layers of both scans and leads."""
+        return self.scoring.zr_for(self.scale)
+
+    @property
+    def scan_addresses(self) -> list[Address]:
+        return [layout.shown_scan(frame, self.scale, self.scoring.zr) for frame in self.scans]
 
     @cached_property
     def observed_times(self) -> list[str]:
@@ -91,9 +104,10 @@ def _timeline(
     if record:
         observed_until = (frames[-1].time if frames else record.time) + cadence.tolerance(record.step)
         leads = [lead for lead, valid in enumerate(record.valid_times) if valid > observed_until]
-    members = region.settings.members
-    version = fingerprint(frames, record and (record.id, record.has_depths), scoring, region.grid, members)
+    members, scale = region.settings.members, record.scale if record else region.scale
+    forecast = record and (record.id, record.has_depths)
+    version = fingerprint(frames, forecast, scoring, region.grid, members, scale)
     scans = [frame for frame in frames if not frame.missing]
     return Timeline(
-        frames, scans, record, leads, scoring, is_stale(region, record), version, earlier, members
+        frames, scans, record, leads, scoring, is_stale(region, record), version, earlier, members, scale
     )

@@ -10,9 +10,17 @@ from raincast.ensemble import Texture
 from raincast.scans import NO_ECHO, Field
 from raincast_service import job_metrics, tiles
 from raincast_service.forecasting.models import run_model
-from raincast_service.region.records import ForecastRecord, LeadSummary, Motion, ScoringSettings, Variable
+from raincast_service.region.records import (
+    ForecastRecord,
+    LeadSummary,
+    Motion,
+    Scale,
+    ScoringSettings,
+    Variable,
+    unbounded,
+)
 from raincast_service.region.state import Region
-from raincast_service.tiles import derived
+from raincast_service.tiles import derived, scaled
 from raincast_service.tiles.layout import PACKINGS
 
 if TYPE_CHECKING:
@@ -37,8 +45,9 @@ def forecast_region(nowcaster: Nowcaster, region: Region, step: int, scans: Scan
 
 
 def make_forecast(
-    nowcaster: Nowcaster, region: Region, step: int, scans: Scans
+    nowcaster: Nowcaster, region: Region, step: int, scans: Scans, factor: Field | None = None
 ) -> tuple[ForecastRecord, dict[Variable, tiles.Tiles]]:
+    """`factor` is the (y, x) field of the region's scale, if it has one."""
     from raincast.forecasting.probabilistic import ProbabilisticForecast
 
     forecast, scoring = forecast_region(nowcaster, region, step, scans), region.scoring
@@ -60,14 +69,21 @@ def make_forecast(
         scoring=scoring,
         frames_used=len(scans),
         made_at=time.time(),
-        leads=[_summarise(dbz, scoring) for dbz in forecast.dbz],
+        leads=[_summarise(dbz, scoring, factor) for dbz in forecast.dbz],
         variables=tuple(stacks),
         echoes=probabilistic.echoes if probabilistic else None,
         texture=probabilistic.texture if probabilistic else Texture(),
         period_minutes=((newest and newest.period_seconds) or 0) / 60,
         motion=Motion(shape=extrapolator.flow.shape[1:], cell=extrapolator.cell, late=extrapolator.late),
     )
-    return record, stacks
+    return record.with_scale(region.scale, record.leads), stacks
+
+
+def rescaled(
+    record: ForecastRecord, leads: list[tiles.Layer], scale: Scale | None, factor: Field | None
+) -> ForecastRecord:
+    """A stored forecast with another scale. `leads` are its plain dBZ."""
+    return record.with_scale(scale, [_summarise(dbz.field(), record.scoring, factor) for dbz in leads])
 
 
 def _layers(
@@ -88,15 +104,18 @@ def _layers(
         yield "high", (zr.dbz(zr.rain_rate(PACKINGS["dbz"].rounded(dbz))) for dbz in forecast.dbz)
 
 
-def _summarise(dbz: Field, scoring: ScoringSettings) -> LeadSummary:
+def _summarise(dbz: Field, scoring: ScoringSettings, factor: Field | None) -> LeadSummary:
     """Figures of the values as they are stored, so that they agree with the download."""
     if not (known := dbz.size - np.count_nonzero(np.isnan(dbz))):
         return LeadSummary(max_mm_h=None, mean_mm_h=None, wet_share=None, unknown_share=1)
-    echoes = PACKINGS["dbz"].rounded(dbz[dbz > NO_ECHO])
-    rate = scoring.zr.rain_rate(echoes)
+    has_echo, zr = dbz > NO_ECHO, scoring.zr
+    echoes = PACKINGS["dbz"].rounded(dbz[has_echo])
+    if factor is not None:
+        echoes, zr = PACKINGS["dbz"].rounded(scaled.scale_dbz(echoes, zr, factor[has_echo])), unbounded(zr)
+    rate = zr.rain_rate(echoes)
     return LeadSummary(
         max_mm_h=float(rate.max(initial=0)),
         mean_mm_h=float(rate.sum(dtype=np.float64)) / known,
-        wet_share=np.count_nonzero(scoring.zr.reaches(echoes, scoring.thresholds_mm_h[0])) / known,
+        wet_share=np.count_nonzero(zr.reaches(echoes, scoring.thresholds_mm_h[0])) / known,
         unknown_share=1 - known / dbz.size,
     )

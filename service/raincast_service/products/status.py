@@ -10,7 +10,7 @@ from raincast_service.geo import footprint
 from raincast_service.ingest import Grid
 from raincast_service.products.maps.doubts import DoubtInfo, doubts_of
 from raincast_service.products.maps.layers import Links, PastLinks, links, past_links, scan_id, scan_links
-from raincast_service.region.records import utc
+from raincast_service.region.records import GaugeCounts, utc
 from raincast_service.region.staleness import age, is_stale, scans_are_stale
 from raincast_service.region.state import Region
 
@@ -33,6 +33,7 @@ class Status(BaseModel):
     doubts: list[DoubtInfo] = Field(
         description="Each reason for which a part of the newest scan is not believed."
     )
+    gauges: GaugeCounts | None = Field(description="Null for a region that has been sent no readings.")
     failure: str | None = Field(description="Why the last job was set aside.")
     issues_skipped: int = Field(description="Scans that never had a forecast of their own.")
 
@@ -58,6 +59,7 @@ def status_of(region: Region) -> Status:
         scans_disbelieved=sum(frame.fault is not None for frame in region.buffer),
         disbelieved=region.frames[-1].reason if region.frames else None,
         doubts=doubts_of(region),
+        gauges=region.gauges.counts if region.gauges else None,
         failure=region.failure,
         issues_skipped=region.issues_skipped,
     )
@@ -65,7 +67,7 @@ def status_of(region: Region) -> Status:
 
 class FrameInfo(Links):
     time: datetime
-    max_mm_h: Figure
+    max_mm_h: Figure = Field(description="As the radar saw it, with no adjustment.")
     unobserved_pixels: int
     missing: bool = Field(description="Nothing of it is believed, so it is neither used nor scored.")
     fault: Fault | None = Field(description="What quality control found, in all or a part of the scan.")

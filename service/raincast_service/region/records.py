@@ -5,8 +5,9 @@ Times are Unix seconds. A new field needs a default, so that records from earlie
 
 import hashlib
 import secrets
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -135,6 +136,42 @@ class ClutterRecord(BaseModel, frozen=True):
         return f"clutter:{self.storage}"
 
 
+class Scale(BaseModel, frozen=True):
+    """What rates and forecast depths are multiplied by: the setting, times a stored field from the gauges."""
+
+    rain_factor: float
+    digest: str  # of the field
+
+    @property
+    def stack(self) -> str:
+        return f"gauges:factor:{self.digest}"
+
+
+class GaugeCounts(BaseModel):
+    used: int = 0
+    rejected: int = 0
+    silent: int = 0
+    strength: float = Field(
+        0, description="Of the gauges' factor on the forecast: 1, fading to 0 once no readings are used."
+    )
+
+
+class Gauges(BaseModel):
+    """A region's rain gauges. Their readings and the report on them are stored apart."""
+
+    READINGS: ClassVar = "gauges:readings"
+    REPORT: ClassVar = "gauges:report"
+
+    version: str  # changes with the readings
+    report_version: str | None = None
+    counts: GaugeCounts = GaugeCounts()
+
+
+def unbounded(zr: ZR) -> ZR:
+    """The same relation with neither floor nor cap."""
+    return replace(zr, floor_dbz=AS_SENT.floor_dbz, cap_dbz=AS_SENT.cap_dbz)
+
+
 class ScoringSettings(BaseModel):
     """The settings that give rain rates and counts their meaning. Values under different ones never mix."""
 
@@ -146,6 +183,10 @@ class ScoringSettings(BaseModel):
     @property
     def zr(self) -> ZR:
         return self.relation.as_zr() if self.relation else AS_SENT
+
+    def zr_for(self, scale: Scale | None) -> ZR:
+        """For layers that were read with this scale. The floor and the cap have been applied to those."""
+        return unbounded(self.zr) if scale else self.zr
 
 
 StoredScoring = Annotated[ScoringSettings, Field(alias="basis")]
@@ -190,8 +231,28 @@ class ForecastRecord(BaseModel, validate_by_name=True, serialize_by_alias=True):
     texture: Texture = Texture()  # of the members that are drawn from them
     period_minutes: float = 0  # that the fields are means over, if the scans are accumulations
     motion: Motion | None = None  # with `flow`
+    scale: Scale | None = None  # applies when its layers are read; `id` and `leads` are those with it
+    plain_id: str | None = None  # with a scale: the id that it would have with none
     # Two workers may make the same forecast, and the one that loses must not remove the other's tiles.
     storage: str = Field(default_factory=token)
+
+    @property
+    def zr(self) -> ZR:
+        """For its layers as they are read."""
+        return self.scoring.zr_for(self.scale)
+
+    @property
+    def plain(self) -> ForecastRecord:
+        """For reading its layers with no scale."""
+        return self.with_scale(None, self.leads)
+
+    def with_scale(self, scale: Scale | None, leads: list[LeadSummary]) -> ForecastRecord:
+        """The same stored layers, as another forecast."""
+        plain_id = self.plain_id or self.id
+        own_id = fingerprint(plain_id, scale) if scale else plain_id
+        return self.model_copy(
+            update={"id": own_id, "plain_id": scale and plain_id, "scale": scale, "leads": leads}
+        )
 
     @property
     def valid_times(self) -> range:

@@ -77,6 +77,12 @@ class RegionSettings(ReadSettings):
         Relation.model_validate(MARSHALL_PALMER),
         description=f"For reflectivity input: a relation, or one of {', '.join(RELATIONS)}.",
     )
+    rain_factor: float = Field(
+        1,
+        ge=0.1,
+        le=10,
+        description="A fixed factor on the radar's rain, past and forecast. Gauges adjust what it leaves.",
+    )
     thresholds_mm_h: Thresholds = Field(THRESHOLDS_MM_H, description="Rain rates for chances and scores.")
     mask: GeoJSON | None = Field(
         None, discriminator="type", description="Polygons in which the radar is never to be believed."

@@ -21,7 +21,9 @@ from raincast_service.region.records import (
     Event,
     ForecastRecord,
     Frame,
+    Gauges,
     LiveScore,
+    Scale,
     ScoringSettings,
     Ticket,
     fingerprint,
@@ -59,6 +61,8 @@ class Region(BaseModel):
     # Made again after a late scan or new settings. Maps may still be showing their tiles.
     superseded: list[ForecastRecord] = []
     totals: Totals = Field(default_factory=Totals)
+    gauges: Gauges | None = None
+    scale: Scale | None = None  # for the next forecast, from `rain_factor` and the gauges
     events: list[Event] = []
     # Scans from `settled` to `horizon` can still change scores. The forecasts that they verify are all held.
     settled: int = 0
@@ -111,7 +115,19 @@ class Region(BaseModel):
         records = self.forecasts + self.superseded
         scans = {frame.stack for frame in self.frames}
         learned = filter(None, [self.memory_stack, self.clutter.stack if self.clutter else None])
-        return scans.union(learned, self.totals.stacks, *(record.stacks for record in records))
+        factors = {one.stack for one in (self.scale, *(record.scale for record in records)) if one}
+        gauges = [Gauges.READINGS, Gauges.REPORT] if self.gauges else []
+        return scans.union(learned, factors, gauges, self.totals.stacks, *(one.stacks for one in records))
+
+    @property
+    def shown_scale(self) -> Scale | None:
+        """Scans are shown with the scale of the forecast that follows them, so that the two join up."""
+        return self.forecast.scale if self.forecast else self.scale
+
+    @property
+    def needs_adjusting(self) -> bool:
+        """Whether its rain is to be adjusted, or has been and no longer is."""
+        return bool(self.gauges or self.settings.rain_factor != 1 or self.totals.adjustment)
 
     def holds(self, time: int) -> bool:
         return any(cadence.same_scan(time, frame.time) for frame in self.buffer)
@@ -176,6 +192,8 @@ class Region(BaseModel):
             return
         if remasked := settings.mask != self.settings.mask:
             self._check_mask(settings)
+        if settings.zr != self.settings.zr and self.scoring.relation:
+            self.totals.change_relation(self.settings.zr, settings.zr)
         self.settings = settings
         if remasked and self.frames:
             self.frames = self._judged(self._open(self.grid, summaries))
@@ -270,6 +288,8 @@ class Region(BaseModel):
     def settle(self, seen: Region) -> None:
         """Let go of what scoring no longer needs, now that the scans of `seen` have been scored."""
         scored = seen.stacks
+        if self.revision == seen.revision:  # or the places may not have been assessed
+            self.totals.revised_since = None
         self.settled = min(
             [seen.buffer[0].time, *(new.time for new in self.frames if new.stack not in scored)]
         )

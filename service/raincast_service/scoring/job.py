@@ -33,7 +33,8 @@ async def score(store: Store, region: Region, models: Models) -> tuple[Changes, 
     frames = {frame.time: frame for frame in region.frames if not frame.missing}
     changes: Changes = {}
     due: dict[tuple[int, ScoringSettings], list[tuple[ForecastRecord, int, Scorecard]]] = defaultdict(list)
-    for record in region.forecasts:
+    # Scores compare the radar's forecast with the radar's scans, so no adjustment counts in them.
+    for record in (held.plain for held in region.forecasts):
         name = str(record.time)
         card = cards.get(name) or Scorecard(time=record.time, model=record.model, scoring=record.scoring)
         for lead, valid in enumerate(record.valid_times):

@@ -8,6 +8,7 @@
     raincast:region:NAME:scan:...    hash of tiles
     raincast:region:NAME:forecast:...
     raincast:region:NAME:past:...
+    raincast:region:NAME:gauges:...  readings, the report on them, and hashes of tiles
     raincast:region:NAME:memory:...  string, what quality control remembers
     raincast:region:NAME:clutter:... string, the clutter map
     raincast:region:NAME:watch:...   places and warnings; see `watch`
@@ -38,6 +39,7 @@ from raincast_service.region.state import FORMAT, NotFound, Region
 from raincast_service.settings import Settings
 from raincast_service.store import migrations
 from raincast_service.store.intake import Intake
+from raincast_service.tiles import scaled
 from raincast_service.tiles.scans import REPAIRS, SUMMARY, corrected, pack_summary, unpack_summary
 
 REGIONS = "raincast:regions"
@@ -160,7 +162,9 @@ class Store:
             [tiles.name(address.number, *tile_id) for tile_id in tile_ids] for address, tile_ids in wanted
         ]
         stacks: dict[str, dict[str, None]] = defaultdict(dict)
-        for (address, _), fields in zip(wanted, names, strict=True):
+        for (address, tile_ids), fields in zip(wanted, names, strict=True):
+            if address.factor:
+                stacks[address.factor] |= {tiles.name(0, *tile_id): None for tile_id in tile_ids}
             stacks[address.stack] |= dict.fromkeys([*fields, REPAIRS] if address.repaired else fields)
         reads = self.redis.pipeline(transaction=False)
         for stack, held in stacks.items():
@@ -178,6 +182,9 @@ class Store:
             )
             if address.hidden or address.repaired:
                 blobs = corrected(blobs, tile_ids, address, repairs)
+            if address.factor:
+                factors = (found[address.factor][tiles.name(0, *tile_id)] for tile_id in tile_ids)
+                blobs = list(map(scaled.joined, factors, blobs, strict=True))
             layers.append(blobs)
         return layers
 

@@ -52,7 +52,11 @@ def depth(lead: int) -> Derived:
 
 
 def probability(stored: Distribution, mm_h: float, zr: ZR) -> Field:
-    return np.tanh(stored.logit(mm_h, zr) / 2) / 2 + 0.5  # exp would overflow
+    return chance_of(stored.logit(mm_h, zr))
+
+
+def chance_of(logit: Field) -> Field:
+    return np.tanh(logit / 2) / 2 + 0.5  # exp would overflow
 
 
 def _chance(echoes: EchoRange, mm_h: float, zr: ZR, blob: bytes) -> Field:

@@ -26,6 +26,7 @@ class Address(NamedTuple):
     shape: Shape | None = None  # unless it is the grid's
     hidden: tuple[Blocks, ...] = ()  # of a scan: what reads as unobserved
     repaired: Shape | None = None  # and the grid's shape, if its clutter is replaced
+    factor: str | None = None  # the stack whose tiles are joined to its own; see `scaled`
 
 
 def encode(layers: Iterable[Field], packing: Packing) -> Tiles:

@@ -38,7 +38,8 @@ async def count(store: Store, seen: Region, models: Models, update: Update) -> N
             made |= await models.run(_step, seen, step, scans, models.default.device)
         for hour, pieces in plan.hours:
             window = TimeSpan(hour.start, hour.end, pieces)
-            found = await totals_store.read_blobs(store, seen, [window], _tile_ids(seen))
+            conversions = seen.totals.conversions(seen.scoring.relation)
+            found = await totals_store.read_blobs(store, seen.name, [window], _tile_ids(seen), conversions)
             made |= await models.run(_hour, seen, hour, window, found)
         await update(partial(_record, plan, made))
         plan.apply(seen.totals, list(made))

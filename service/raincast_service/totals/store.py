@@ -10,15 +10,15 @@ rain then has mostly small numbers, which makes it up to a half smaller.
 
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from raincast.scans import Field
 from raincast_service import tiles
-from raincast_service.region.state import Region
+from raincast_service.region.records import unbounded
+from raincast_service.region.settings import Relation
 from raincast_service.store.regions import Store
 from raincast_service.tiles import Address, TileId
 from raincast_service.totals.rules.accumulations import HOUR, Accumulation, TimeSpan
@@ -29,7 +29,8 @@ MAX_STORED = 2**27  # leaves room for the differences and their sign
 COVERED = tiles.Packing("<u2", HOUR)
 _HEADER = struct.Struct("<HH")  # steps for each mm/h, and columns
 
-Blobs = dict[Accumulation, tuple[bytes, bytes]]  # both layers of each, for one tile
+Conversion = tuple[Relation, Relation]  # from the first to the second
+Blobs = dict[str, tuple[bytes, bytes, Conversion | None]]  # for one tile: both layers of each, by storage
 
 
 class Rain(NamedTuple):
@@ -63,33 +64,52 @@ def addresses(accumulation: Accumulation) -> list[Address]:
 
 
 async def read_blobs(
-    store: Store, region: Region, windows: Sequence[TimeSpan], tile_ids: list[TileId]
+    store: Store,
+    region: str,
+    windows: Sequence[TimeSpan],
+    tile_ids: list[TileId],
+    conversions: Mapping[str, Conversion],
 ) -> list[Blobs]:
-    """What `add_up` needs for each of those tiles."""
-    held = list({piece.accumulation: None for window in windows for piece in window.pieces})
+    """What `add_up` needs for each of those tiles. `conversions` are those of `Totals.conversions`."""
+    held = {piece.accumulation.storage: piece.accumulation for window in windows for piece in window.pieces}
     found = await store.blobs(
-        region.name, [(address, tile_ids) for one in held for address in addresses(one)]
+        region, [(address, tile_ids) for one in held.values() for address in addresses(one)]
     )
     return [
-        {one: (found[2 * n][index], found[2 * n + 1][index]) for n, one in enumerate(held)}
+        {
+            one.storage: (found[2 * n][index], found[2 * n + 1][index], conversions.get(one.relation))
+            for n, one in enumerate(held.values())
+        }
         for index in range(len(tile_ids))
     ]
 
 
 def add_up(windows: Sequence[TimeSpan], blobs: Blobs, tile: tiles.Window) -> list[Rain]:
     """The rain of each window in one tile. Tiles that are alike, such as dry ones, are unpacked once."""
-    hours: dict[bytes, NDArray] = defaultdict(lambda: np.zeros(len(windows)))
-    shares: dict[bytes, NDArray] = defaultdict(lambda: np.zeros(len(windows)))
+    hours: dict[tuple, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    shares: dict[bytes, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for index, (since, until, pieces) in enumerate(windows):
         for accumulation, start, end, share in pieces:
-            rates, covered = blobs[accumulation]
-            hours[rates][index] += share * accumulation.seconds / HOUR
+            rates, covered, conversion = blobs[accumulation.storage]
+            hours[rates, conversion and covered, conversion][index] += share * accumulation.seconds / HOUR
             shares[covered][index] += (end - start) / (until - since)
     shape = [span.stop - span.start for span in tile]
     sums = np.zeros((len(windows), 2, *shape), np.float32)
-    for blob, weights in hours.items():
-        sums[:, 0] += np.multiply.outer(weights.astype(np.float32), _decode_rates(blob))
-    for blob, weights in shares.items():
-        covered_share = COVERED.unpack(COVERED.decode(blob)).reshape(shape)
-        sums[:, 1] += np.multiply.outer(weights.astype(np.float32), covered_share)
+    for (rates, covered, conversion), weights in hours.items():
+        mm_h = _decode_rates(rates)
+        if conversion:
+            mm_h = _converted(mm_h, COVERED.at(covered, slice(None)).reshape(shape), conversion)
+        for index, weight in weights.items():
+            sums[index, 0] += mm_h * weight
+    for covered, weights in shares.items():
+        covered_share = COVERED.at(covered, slice(None)).reshape(shape)
+        for index, weight in weights.items():
+            sums[index, 1] += covered_share * weight
     return [Rain(*fields) for fields in sums]
+
+
+def _converted(mm_h: Field, covered: Field, conversion: Conversion) -> Field:
+    """Mean rates under another relation, as if the rain was steady while it was observed."""
+    old, new = (relation.as_zr() for relation in conversion)
+    dbz = old.dbz(mm_h / np.where(covered > 0, covered, 1))
+    return unbounded(new).rain_rate(np.minimum(dbz, new.cap_dbz)) * covered

@@ -12,20 +12,21 @@ from operator import itemgetter
 from redis.asyncio.client import Pipeline
 from redis.exceptions import OutOfMemoryError, RedisError
 
-from raincast.scans import TooFewScans
+from raincast.scans import Field, TooFewScans
 from raincast_service import job_metrics
 from raincast_service.archive.archivist import Archivist
 from raincast_service.errors import RaincastError
-from raincast_service.forecasting.job import make_forecast
+from raincast_service.forecasting.job import make_forecast, rescaled
 from raincast_service.forecasting.loaded import Models
 from raincast_service.forecasting.models import ModelRefused
-from raincast_service.region.records import Ticket, token
+from raincast_service.gauges import job as gauges
+from raincast_service.region.records import ForecastRecord, Ticket, token
 from raincast_service.region.state import Region
 from raincast_service.scoring import job as scoring
 from raincast_service.store.jobs import Job
 from raincast_service.store.regions import Replaced, Store, key
-from raincast_service.tiles import Tiles
-from raincast_service.tiles.layout import scan_address
+from raincast_service.tiles import Tiles, scaled
+from raincast_service.tiles.layout import address, scan_address
 from raincast_service.totals import job as totals
 from raincast_service.warnings import job as watching
 
@@ -69,9 +70,13 @@ class Attempt:
         failure, changes = None, None
         try:
             try:
-                seen = await self._forecast(seen)
+                try:
+                    await self._adjust(seen)
+                finally:
+                    seen = await self._forecast(seen)
             finally:
                 # Rain is counted and earlier forecasts are scored even if no new one can be made.
+                seen = await self._rescale(seen)
                 async with self._archiving(seen):
                     await totals.count(self._store, seen, self._models, self._update)
                     await watching.review(self._store, seen)
@@ -114,38 +119,61 @@ class Attempt:
             ticket.attempts += 1
         region.horizon = region.reach()
 
+    async def _adjust(self, seen: Region) -> None:
+        """Gauges need the newest rain counted. They go before the forecast, so that it is issued once."""
+        if seen.needs_adjusting:
+            await totals.count(self._store, seen, self._models, self._update)
+            await gauges.adjust(self._store, seen, self._update)
+
+    async def _rescale(self, seen: Region) -> Region:
+        """Issue the newest forecast again if the scale has changed since. The model need not run for that."""
+        if not (old := seen.forecast) or old.scale == seen.scale:
+            return seen
+        wanted = [address(old.plain, "dbz", lead) for lead in range(len(old.leads))]
+        leads, factor = await self._store.layers(seen, wanted), await self._factor(seen)
+        return await self._publish(seen, await asyncio.to_thread(rescaled, old, leads, seen.scale, factor))
+
+    async def _factor(self, seen: Region) -> Field | None:
+        if seen.scale is None:
+            return None
+        return await asyncio.to_thread((await self._store.layer(seen, scaled.factor(seen.scale))).field)
+
     async def _forecast(self, seen: Region) -> Region:
         """Publish the forecast from the scans of `seen`. Returns `seen` with the forecasts now held."""
         step, name = seen.step, seen.name
         nowcaster = await self._models.run(self._models.get, seen.settings.model)
         if step is None or seen.lacks():
             return seen
-        if seen.forecasts and seen.forecasts[-1].id == seen.forecast_id(step, nowcaster.name):
+        if seen.forecasts and seen.forecasts[-1].plain.id == seen.forecast_id(step, nowcaster.name):
             return seen
         frames = [frame for frame in seen.inputs(step) if frame]
         layers = await self._store.layers(seen, [scan_address(frame) for frame in frames])
         scans = {frame.time: layer for frame, layer in zip(frames, layers, strict=True)}
+        factor = await self._factor(seen)
         try:
-            record, stacks = await self._models.run(make_forecast, nowcaster, seen, step, scans)
+            record, stacks = await self._models.run(make_forecast, nowcaster, seen, step, scans, factor)
         except TooFewScans:
             return seen
-
-        def publish(region: Region, writes: Pipeline) -> None:
-            if region.forecasts and region.forecasts[-1].storage == record.storage:
-                return  # the connection broke after the first try had landed
-            for stack in record.stacks:
-                writes.persist(key(name, stack))
-            for replaced in region.publish(record, seen.scans_received):
-                writes.hdel(key(name, "scores"), str(replaced.time))
-
         try:
             await self._stage({key(name, record.stack(variable)): stacks[variable] for variable in stacks})
-            region = await self._update(publish)
+            seen = await self._publish(seen, record)
         except RaincastError, OutOfMemoryError:  # left there, the tiles would keep Redis full
             await self._store.redis.unlink(*(key(name, stack) for stack in record.stacks))
             raise
         job_metrics.DELAY.observe(time.time() - seen.revised_at)
         log.info("Issued forecast %s for region %s from %d scans", record.id, name, record.frames_used)
+        return seen
+
+    async def _publish(self, seen: Region, record: ForecastRecord) -> Region:
+        def publish(region: Region, writes: Pipeline) -> None:
+            if any((held.storage, held.id) == (record.storage, record.id) for held in region.forecasts):
+                return  # the connection broke after the first try had landed
+            for stack in record.stacks:
+                writes.persist(key(seen.name, stack))
+            for replaced in region.publish(record, seen.scans_received):
+                writes.hdel(key(seen.name, "scores"), str(replaced.time))
+
+        region = await self._update(publish)
         return seen.model_copy(update={"forecasts": region.forecasts, "superseded": region.superseded})
 
     async def _stage(self, stacks: dict[str, Tiles]) -> None:

@@ -7,9 +7,8 @@ import pytest
 from harness import netcdf
 from stray_keys import assert_no_stray_keys
 
-from raincast import MARSHALL_PALMER, RELATIONS, Nowcaster
+from raincast import MARSHALL_PALMER, Nowcaster
 from raincast.rainfall import AS_SENT
-from raincast_service import tiles
 from raincast_service.forecasting.loaded import Models
 from raincast_service.ingest import Grid, Scan
 from raincast_service.region.feed import Feed
@@ -21,8 +20,8 @@ from raincast_service.store.intake import Intake, take_in
 from raincast_service.store.jobs import Job
 from raincast_service.tiles.scans import pack
 from raincast_service.totals import job as totals
-from raincast_service.totals import store as totals_store
 from raincast_service.totals.rules.accumulations import HOUR, MAX_WAITING, WINDOWS
+from raincast_service.totals.sums import Sums
 from raincast_service.worker.job import Attempt
 
 pytestmark = pytest.mark.anyio
@@ -62,10 +61,10 @@ class Radar:
         """The window's minutes, and its depth and covered share at each pixel."""
         region = await self.store.region(self.name)
         window = region.totals.window(region.scoring.relation, WINDOWS[name], region.frames[-1].time)
-        (blobs,) = await totals_store.read_blobs(self.store, region, [window], [(0, 0)])
-        return (window.until - window.since) / 60, *totals_store.add_up([window], blobs, tiles.whole(SHAPE))[
-            0
-        ]
+        sums = Sums(region.totals, region.scoring.relation, [window], SHAPE)
+        (stored,) = await sums.read(self.store, self.name, [(0, 0)])
+        ((depth_mm, covered, _),) = sums.add_up((0, 0), stored)
+        return (window.until - window.since) / 60, depth_mm, covered
 
     async def corner(self, name):
         """The depth and the observed minutes where it always rains at 6 mm/h."""
@@ -181,16 +180,16 @@ async def test_a_change_of_step_loses_nothing(store, before, after):
     assert await radar.corner("3h") == (18, 180)
 
 
-async def test_depths_under_two_relations_never_mix(store):
-    radar = Radar(store, quantity="reflectivity")
-    await radar.feed(range(0, 91, 5))
+async def test_a_change_of_relation_converts_the_rain_so_far(store):
+    radar, tropical_mm_h = Radar(store, quantity="reflectivity"), (200 * 6**1.6 / 250) ** (1 / 1.2)
+    await radar.feed(range(0, 151, 5))
     await store.configure("r", RegionSettings(zr="tropical"))
-    assert await radar.corner("3h") == (0, 0)
-    await radar.count()
-    assert await radar.corner("3h") == (RELATIONS["tropical"].rain_rate(MARSHALL_PALMER.dbz(6)) * 50 / 60, 50)
+    assert await radar.corner("3h") == (2.5 * tropical_mm_h, 150)
+    await radar.feed(range(155, 201, 5))  # which adds up an hour of steps under both relations
+    assert await radar.corner("6h") == (tropical_mm_h * 200 / 60, 200)
     await store.configure("r", RegionSettings())
     await radar.count()
-    assert await radar.corner("3h") == (9, 90)
+    assert await radar.corner("6h") == (20, 200)
 
 
 @pytest.mark.parametrize("one_file", [False, True])

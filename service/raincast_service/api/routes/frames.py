@@ -59,6 +59,14 @@ async def save_body(request: Request, path: Path) -> None:
             await asyncio.to_thread(shutil.copyfileobj, upload.file, file)
 
 
+async def receive(request: Request, path: Path) -> None:
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            await save_body(request, path)
+    except TimeoutError:
+        raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
+
+
 @router.post(
     "/v1/regions/{region}/frames",
     status_code=202,
@@ -91,11 +99,7 @@ async def post_frames(
     except NotFound:
         state = Region(name=region)
     with shared.uploads.slot() as folder:
-        try:
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                await save_body(request, folder / "upload")
-        except TimeoutError:
-            raise HTTPException(408, f"the file did not arrive within {UPLOAD_SECONDS} s") from None
+        await receive(request, folder / "upload")
         clutter = await shared.store.clutter(state)
         copy = folder / "scans" if shared.archivist else None
         intake = await shared.uploads.pool.run(take_in, folder / "upload", state, time, clutter, copy)

@@ -67,6 +67,8 @@ def of_regions(regions: list[Region]) -> list[Metric]:
     failed = family("job_set_aside", "1 if the last job failed every attempt.")
     faults = family("scans_disbelieved", "Scans in the buffer that are not believed.", "fault")
     csi = family("csi", "Of the forecasts still held.", "method", "threshold_mm_h", "lead_minutes")
+    gauges = family("gauges", "Rain gauges.", "state")
+    strength = family("gauge_strength", "Of the gauges' factor: 1, fading to 0 once no readings are used.")
     skipped = CounterMetricFamily("raincast_issues_skipped", "Scans with no forecast.", labels=["region"])
     for region in regions:
         name, status = [region.name], status_of(region)
@@ -75,12 +77,16 @@ def of_regions(regions: list[Region]) -> list[Metric]:
         stale.add_metric(name, status.stale)
         failed.add_metric(name, status.failure is not None)
         skipped.add_metric(name, status.issues_skipped)
+        if status.gauges:
+            strength.add_metric(name, status.gauges.strength)
+            for state in ("used", "rejected", "silent"):
+                gauges.add_metric([*name, state], getattr(status.gauges, state))
         for fault in FAULTS:
             faults.add_metric([*name, fault], sum(frame.fault == fault for frame in region.buffer))
         for score in region.live_scores:
             labels = score.method, f"{score.threshold_mm_h:g}", f"{score.lead_seconds / 60:g}"
             csi.add_metric([*name, *labels], score.csi)
-    return [age, stale, failed, faults, csi, skipped]
+    return [age, stale, failed, faults, csi, gauges, strength, skipped]
 
 
 def of_warnings(replies: dict[str, WarningsResponse], raised: dict[str, int]) -> list[Metric]:

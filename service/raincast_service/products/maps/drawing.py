@@ -121,7 +121,9 @@ def tile_json(
 
 async def draw_loop(snapshot: Snapshot, line: Timeline) -> bytes:
     """The scans and then the forecast, as a GIF."""
-    frames = [(picture.caption(frame.time), layout.scan_address(frame)) for frame in line.scans]
+    frames = list(
+        zip((picture.caption(frame.time) for frame in line.scans), line.scan_addresses, strict=True)
+    )
     if record := line.record:
         frames += [
             (picture.caption(record.valid_times[lead], record.time), layout.address(record, "dbz", lead))
@@ -131,7 +133,7 @@ async def draw_loop(snapshot: Snapshot, line: Timeline) -> bytes:
         raise NotFound(f"region {snapshot.region.name!r} has no usable scan yet")
 
     def draw(layer: tiles.Layer, caption: str) -> Image.Image:
-        return picture.captioned(line.scoring.zr.rain_rate(layer.field()), caption, stale=line.stale)
+        return picture.captioned(line.zr.rain_rate(layer.field()), caption, stale=line.stale)
 
     pictures, file = [], io.BytesIO()
     for caption, address in frames:

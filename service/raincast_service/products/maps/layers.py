@@ -17,11 +17,13 @@ from raincast_service.errors import BadRequest
 from raincast_service.fields.snapshot import Snapshot
 from raincast_service.products.maps import doubts, member_tiles
 from raincast_service.products.maps.picture import SCALES, Classes, Scale
+from raincast_service.region import records
 from raincast_service.region.records import ForecastRecord, Frame, Variable, fingerprint, utc
-from raincast_service.region.state import NotFound, Region
+from raincast_service.region.state import WHOLE_FORECASTS, NotFound, Region
 from raincast_service.tiles import Address, Codec, TileId, layout
 from raincast_service.totals import windows as totals_windows
 from raincast_service.totals.rules.accumulations import WINDOWS, TimeSpan
+from raincast_service.totals.windows import TotalsView
 
 LATEST = "latest"
 TOTALS = [f"{kind}-{window}" for kind in ("past", "covered") for window in WINDOWS]
@@ -73,12 +75,15 @@ def _stored(address: Address) -> tuple[Read, Codec]:
     return read, address.codec
 
 
-async def _read_total(window: TimeSpan, snapshot: Snapshot, tile_ids: list[TileId]) -> list[bytes]:
-    return [blob for (blob,) in await totals_windows.read_tiles(snapshot, [window], tile_ids)]
+async def _read_total(
+    totals: TotalsView, window: TimeSpan, snapshot: Snapshot, tile_ids: list[TileId]
+) -> list[bytes]:
+    return [blob for (blob,) in await totals_windows.read_tiles(snapshot, totals.sums([window]), tile_ids)]
 
 
-def scan_id(region: Region, frame: Frame) -> str:
-    return fingerprint(frame.time, frame.version, list(frame.doubts), region.scoring.relation, region.grid)
+def scan_id(region: Region, frame: Frame, scale: records.Scale | None = None) -> str:
+    plain = fingerprint(frame.time, frame.version, list(frame.doubts), region.scoring.relation, region.grid)
+    return fingerprint(plain, scale) if scale else plain
 
 
 def chances(record: ForecastRecord) -> list[str]:
@@ -93,7 +98,7 @@ def links(region: Region, source: str, variable: str, lead: int) -> Links:
 def scan_links(region: Region, frame: Frame) -> Links:
     if frame.missing:
         return Links(layer=None, tiles=None)
-    return links(region, scan_id(region, frame), "rain_rate", 0)
+    return links(region, scan_id(region, frame, region.shown_scale), "rain_rate", 0)
 
 
 def lead_links(region: Region, record: ForecastRecord, lead: int) -> dict[str, Any]:
@@ -118,9 +123,14 @@ def past_links(region: Region) -> dict[str, PastLinks] | None:
     }
 
 
-def sources(region: Region) -> dict[str, Frame | ForecastRecord]:
-    records = {record.id: record for record in region.superseded + region.forecasts}
-    return {**{scan_id(region, frame): frame for frame in region.frames}, **records}
+def sources(region: Region) -> dict[str, tuple[Frame | ForecastRecord, records.Scale | None]]:
+    """A scan is also there with no scale, and with the recent ones that maps may still be showing."""
+    recent = region.superseded + region.forecasts[-WHOLE_FORECASTS:]
+    scales = {None, region.scale, *(record.scale for record in recent)}
+    return {
+        **{scan_id(region, frame, scale): (frame, scale) for frame in region.frames for scale in scales},
+        **{record.id: (record, record.scale) for record in region.superseded + region.forecasts},
+    }
 
 
 def find(snapshot: Snapshot, source: str, variable: str, lead: int) -> MapLayer:
@@ -128,8 +138,10 @@ def find(snapshot: Snapshot, source: str, variable: str, lead: int) -> MapLayer:
     region = snapshot.region
     if variable.startswith(("past", "covered")):
         return _of_totals(snapshot, source, variable, lead)
+    found: Frame | ForecastRecord | None
+    scale = region.shown_scale
     if source != LATEST:
-        found = snapshot.once(sources).get(source)
+        found, scale = snapshot.once(sources).get(source, (None, None))
     elif lead:
         found = region.forecast
     else:
@@ -150,12 +162,12 @@ def find(snapshot: Snapshot, source: str, variable: str, lead: int) -> MapLayer:
                 + ", ".join(TOTALS)
             )
         return MapLayer(
-            scan_id(region, found),
+            scan_id(region, found, scale),
             variable,
-            *_stored(layout.scan_address(found)),
+            *_stored(layout.shown_scan(found, scale, region.scoring.zr)),
             SCALES[variable],
             found,
-            region.scoring.zr,
+            region.scoring.zr_for(scale),
         )
     return _of_forecast(found, variable, lead, region.settings.members)
 
@@ -180,7 +192,9 @@ def _of_totals(snapshot: Snapshot, source: str, variable: str, lead: int) -> Map
         if kind == "past"
         else (totals_windows.COVERED, None)
     )
-    return MapLayer(totals.id, variable, partial(_read_total, window), codec, scale, origin, None, drawn)
+    return MapLayer(
+        totals.id, variable, partial(_read_total, totals, window), codec, scale, origin, None, drawn
+    )
 
 
 def _of_forecast(record: ForecastRecord, variable: str, lead: int, members: int) -> MapLayer:
@@ -198,7 +212,7 @@ def _of_forecast(record: ForecastRecord, variable: str, lead: int, members: int)
     if variable == "accumulation" and not record.has_depths:
         raise NotFound(f"forecast {record.id} is too old to have kept its accumulation")
     (kind, threshold), scale = stored[variable], SCALES[variable.partition("-")[0]]
-    address, zr = layout.address(record, kind, lead - 1, threshold), record.scoring.zr
+    address, zr = layout.address(record, kind, lead - 1, threshold), record.zr
     return MapLayer(
         record.id, f"{variable}/{lead}", *_stored(address), scale, record, zr if kind == "dbz" else None
     )

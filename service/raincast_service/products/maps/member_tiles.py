@@ -27,7 +27,7 @@ async def read_tiles(
 
 @cached(
     LRUCache[tuple, list[bytes]](CACHE_BYTES, lambda leads: sum(len(blob) + 100 for blob in leads)),
-    lambda members, member, tile_id: (members.record.storage, member, tile_id),
+    lambda members, member, tile_id: (members.record.storage, members.record.scale, member, tile_id),
     condition=threading.Condition(),  # neighbouring map tiles ask for the same place at once
 )
 def _draw(members: Members, member: int, tile_id: TileId) -> list[bytes]:

@@ -13,7 +13,15 @@ from raincast_service.errors import BadRequest, TooLarge
 from raincast_service.fields.members import Members, has_member_depths, read_members
 from raincast_service.geo.grid import Grid
 from raincast_service.products.netcdf import writers
-from raincast_service.products.netcdf.export import Commas, Cut, DownloadParams, some_of, spool, spooled
+from raincast_service.products.netcdf.export import (
+    Commas,
+    Cut,
+    DownloadParams,
+    scale_note,
+    some_of,
+    spool,
+    spooled,
+)
 from raincast_service.products.netcdf.file import CHUNK_SIDE
 from raincast_service.region.records import ForecastRecord, utc
 from raincast_service.region.settings import MAX_MEMBERS
@@ -92,6 +100,6 @@ def write(
         grid=grid.cut(*cut.window),
         issued_at=utc(record.time),
         step=timedelta(seconds=record.step),
-        zr=record.scoring.zr,
-        attributes={"model": record.model, **attributes},
+        zr=record.zr,
+        attributes={"model": record.model, **scale_note(record.scale), **attributes},
     )

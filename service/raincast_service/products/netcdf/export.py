@@ -20,7 +20,7 @@ from raincast_service.fields.values import Moment
 from raincast_service.ingest import Grid
 from raincast_service.products.netcdf import writers
 from raincast_service.products.netcdf.file import CHUNK_SIDE
-from raincast_service.region.records import ForecastRecord, Variable, utc
+from raincast_service.region.records import ForecastRecord, Scale, Variable, utc
 from raincast_service.region.state import Region
 from raincast_service.store.regions import Store
 from raincast_service.tiles import Address, Window, fields, layout, whole
@@ -134,6 +134,12 @@ def spooled(folder: Path, name: str) -> Any:
     return pickle.loads((folder / name).read_bytes())
 
 
+def scale_note(scale: Scale | None) -> dict[str, str]:
+    """The attribute of a file whose rain is not the radar's own."""
+    note = scale and f"The radar's rain, times a rain_factor of {scale.rain_factor:g} and any gauges' factor"
+    return {"adjustment": note} if note else {}
+
+
 def write_forecast(
     path: Path,
     folder: Path,
@@ -165,10 +171,15 @@ def write_forecast(
         grid=grid.cut(*cut.window),
         issued_at=utc(record.time),
         step=timedelta(seconds=record.step),
-        zr=record.scoring.zr,
+        zr=record.zr,
         thresholds_mm_h=record.scoring.thresholds_mm_h,
         variables=cut.variables,
-        attributes={"model": record.model, "forecast_id": record.id, **(attributes or {})},
+        attributes={
+            "model": record.model,
+            "forecast_id": record.id,
+            **scale_note(record.scale),
+            **(attributes or {}),
+        },
     )
 
 

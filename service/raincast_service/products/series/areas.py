@@ -25,7 +25,7 @@ from raincast_service.products.series.depths import (
 )
 from raincast_service.region.records import Variable
 from raincast_service.tiles import Pixels, TileId, layout
-from raincast_service.totals.replies import CSV_COLUMNS, PastDepths, csv_cells, over_zones
+from raincast_service.totals.replies import PastDepths, csv_cells, csv_columns, over_zones
 
 UNITS_PER_MM = 100_000  # finer than a point's: a shower adds little to the mean of a large area
 
@@ -83,8 +83,7 @@ async def describe_areas(
     """None stands for a catchment outside the region."""
     store, region, record = snapshot.store, snapshot.region, line.record
     zones = Zones([catchment for catchment in catchments if catchment])
-    addresses = [layout.scan_address(frame) for frame in line.scans]
-    seen = await summarise_layers(store, region, addresses, zones, line.zr.rain_rate)
+    seen = await summarise_layers(store, region, line.scan_addresses, zones, line.zr.rain_rate)
     forecasts: list[list[Any]] = [[] for _ in zones.catchments]
     if record and line.leads and zones.catchments:
         variables: list[Variable] = ["dbz"] if "accumulation" in line.dropped else ["dbz", "accumulation"]
@@ -198,5 +197,6 @@ def table(head: Heading, areas: Sequence[Area], depths: DepthColumns) -> bytes:
         "accumulation_mm",
         "max_accumulation_mm",
     ]
-    columns += ["accumulation_covered_share", "issued_at", "stale", "id", *depths.names, *CSV_COLUMNS]
+    columns += ["accumulation_covered_share", "issued_at", "stale", "id", *depths.names]
+    columns += csv_columns(area["past"] for area in areas)
     return as_csv(columns, (row for area in areas for row in rows(area)))

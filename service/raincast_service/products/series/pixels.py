@@ -114,7 +114,7 @@ async def _column(snapshot: Snapshot, line: Timeline, tile_id: TileId) -> Cached
 async def _read_layers(
     snapshot: Snapshot, line: Timeline, tile_id: TileId
 ) -> tuple[list[tiles.Codec], list[bytes]]:
-    wanted = [layout.scan_address(frame) for frame in line.scans]
+    wanted = line.scan_addresses
     if record := line.record:
         leads, thresholds = range(len(record.leads)), range(len(record.scoring.thresholds_mm_h))
         held = [variable for variable in VARIABLES if variable not in line.dropped]

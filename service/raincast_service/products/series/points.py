@@ -16,7 +16,7 @@ from raincast_service.fields.values import LeadMinutes, Number, Time, as_csv
 from raincast_service.ingest import Grid
 from raincast_service.products.series.depths import MIN_CHANCE, DepthColumns, Depths
 from raincast_service.products.series.pixels import UNITS_PER_MM, Pixel, Series
-from raincast_service.totals.replies import CSV_COLUMNS, PastDepths, csv_cells
+from raincast_service.totals.replies import PastDepths, csv_cells, csv_columns
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=360)]
@@ -220,5 +220,5 @@ def table(head: PointHeading, points: list[Point], depths: DepthColumns) -> byte
 
     figures = ["mm_h", "p10_mm_h", "p90_mm_h", "accumulation_mm", *chances]
     columns = ["id", "row", "col", "kind", "time", "lead_minutes", *figures, "issued_at", "stale"]
-    columns += [*depths.names, *CSV_COLUMNS]
+    columns += [*depths.names, *csv_columns(point["past"] for point in points)]
     return as_csv(columns, (row for point in points for row in rows(point)))

@@ -47,6 +47,7 @@ class Accumulation(BaseModel, frozen=True):
     # was used to fill them. The name is empty while there is no such scan.
     neighbours: tuple[str | None, str | None] = (None, None)
     parts: tuple[HourPart, ...] = ()  # of an hour, for as long as they are kept
+    part_relations: tuple[str, ...] = ()  # of those parts, if any was counted under another relation
 
     @property
     def stack(self) -> str:
@@ -73,11 +74,10 @@ class Accumulation(BaseModel, frozen=True):
 
     def steps(self) -> list[Accumulation]:
         """The same rain, in the shortest accumulations that are still held."""
+        relations = self.part_relations or [self.relation] * len(self.parts)
         return [
-            Accumulation(
-                start=start, end=end, kind=kind, source=self.source, relation=self.relation, storage=storage
-            )
-            for start, end, kind, storage in self.parts
+            Accumulation(start=start, end=end, kind=kind, source=self.source, relation=name, storage=storage)
+            for (start, end, kind, storage), name in zip(self.parts, relations, strict=False)
         ] or [self]
 
 
@@ -95,6 +95,46 @@ class TimeSpan(NamedTuple):
     until: int
     pieces: list[Part]
 
+    @classmethod
+    def of(cls, whole: Accumulation) -> TimeSpan:
+        return cls(whole.start, whole.end, [Part(whole, whole.start, whole.end, 1)])
+
+    def within(self, since: int, until: int) -> TimeSpan:
+        """Its part between two times. A piece that is cut gives its share of the time."""
+        pieces = []
+        for accumulation, start, end, share in self.pieces:
+            first, last = max(start, since), min(end, until)
+            if first < last:
+                pieces.append(Part(accumulation, first, last, share * ((last - first) / (end - start))))
+        return TimeSpan(max(self.since, since), min(self.until, until), pieces)
+
+
+class CorrectedHour(NamedTuple):
+    """How the gauges correct the depth of an hour, or of the part of it that has passed."""
+
+    start: int
+    end: int
+    source: str  # a fingerprint of the readings and the accumulations that it was made from
+    digest: str  # of the stored correction; empty if that would change nothing
+
+    @property
+    def stack(self) -> str:
+        return f"gauges:correction:{self.digest}"
+
+    def changes(self, since: int, until: int) -> bool:
+        return bool(self.digest) and self.start < until and since < self.end
+
+
+class Adjustment(BaseModel, frozen=True):
+    """What applies to the accumulations when they are read: first the factor, and then the corrections."""
+
+    rain_factor: float
+    hours: tuple[CorrectedHour, ...] = ()
+
+    def between(self, since: int, until: int) -> object:
+        """Changes whenever the adjustment of that time does."""
+        return self.rain_factor, *(hour for hour in self.hours if hour.changes(since, until))
+
 
 class Totals(BaseModel):
     accumulations: list[Accumulation] = []  # in the order of their ends
@@ -102,22 +142,68 @@ class Totals(BaseModel):
     until: int | None = None  # the newest scan that has been counted
     # Scans that have left the buffer: the one that the buffer's first step starts at, and any uncounted.
     scans: list[Frame] = []
+    # By their fingerprints, once `zr` has changed. Rain is converted from one to another when it is read.
+    relations: dict[str, Relation] = {}
+    adjustment: Adjustment | None = None
+    # From when on a new relation or adjustment has changed the rain, until the places have been assessed.
+    revised_since: int | None = None
 
     # What the last change did. Maps may still be showing the totals from before it.
     added: list[str] = []
     removed: list[Accumulation] = []
     until_before: int | None = None
+    adjustment_before: Adjustment | None = None
 
     @property
     def stacks(self) -> set[str]:
         held = *self.accumulations, *self.removed
         parts = {_stack(storage) for one in held for *_, storage in one.parts}
-        return parts | {one.stack for one in held} | {frame.stack for frame in self.scans}
+        adjustments = filter(None, [self.adjustment, self.adjustment_before])
+        corrections = {hour.stack for one in adjustments for hour in one.hours if hour.digest}
+        return parts | corrections | {one.stack for one in held} | {frame.stack for frame in self.scans}
+
+    @property
+    def awaits_correction(self) -> bool:
+        """Whether the last change counted rain that the gauges have yet to correct."""
+        hours = self.adjustment.hours if self.adjustment else ()
+        return bool(hours) and hours[-1].end == self.until_before != self.until
 
     def before(self) -> Totals:
         """As it was before its last change."""
         older = [held for held in self.accumulations if held.storage not in self.added]
-        return Totals(accumulations=_in_order(older + self.removed), until=self.until_before)
+        return Totals(
+            accumulations=_in_order(older + self.removed),
+            until=self.until_before,
+            relations=self.relations,
+            adjustment=self.adjustment_before,
+        )
+
+    def change_relation(self, old: Relation, new: Relation) -> None:
+        used = {name for held in self.accumulations for name in (held.relation, *held.part_relations)}
+        kept = {name: relation for name, relation in self.relations.items() if name in used}
+        self.relations = kept | {fingerprint(one): one for one in (old, new)}
+        self._revise(0)
+
+    def conversions(self, relation: Relation | None) -> dict[str, tuple[Relation, Relation]]:
+        """From and to which relation the rain has to be converted, by the fingerprint of the first."""
+        return {name: (old, relation) for name, old in self.relations.items() if relation and old != relation}
+
+    def adjust(self, new: Adjustment | None) -> None:
+        """Apply this from now on. One that follows the counting of a scan is part of the same change."""
+        if new == (old := self.adjustment):
+            return
+        if not self.awaits_correction:
+            self.added, self.removed, self.until_before, self.adjustment_before = [], [], self.until, old
+        self.adjustment = new
+        if old and new and new.hours and old.rain_factor == new.rain_factor:
+            self._revise(
+                min((hour.start for hour in set(new.hours) - set(old.hours)), default=self.until or 0)
+            )
+        else:
+            self._revise(0)
+
+    def _revise(self, since: int) -> None:
+        self.revised_since = since if self.revised_since is None else min(since, self.revised_since)
 
     def awaits(self, time: int) -> bool:
         """Whether a scan that is too old for the buffer could still be counted."""
@@ -128,9 +214,11 @@ class Totals(BaseModel):
         self.scans = [*self.scans, *(frame for frame in leaving if self.awaits(frame.time))][-MAX_WAITING:]
 
     def under(self, relation: Relation | None) -> list[Accumulation]:
-        """Those that were counted with this Z-R relation. Depths under two relations never mix."""
+        """Those that were counted with this Z-R relation, or can be converted to it."""
         name = fingerprint(relation)
-        return [held for held in self.accumulations if held.relation == name]
+        return [
+            held for held in self.accumulations if held.relation == name or held.relation in self.relations
+        ]
 
     def steps(self, relation: Relation | None, since: int, until: int) -> list[Part]:
         """The rain between two times, oldest first, in the shortest pieces that are held."""
@@ -139,25 +227,28 @@ class Totals(BaseModel):
 
     def window(self, relation: Relation | None, seconds: int, until: int) -> TimeSpan:
         """So long a time before `until`. An end within an hour that has no steps left moves to its edge."""
-        held = self.under(relation)
-        whole = [one for one in held if one.kind == "hour" and not one.parts]
+        whole = [one for one in self.under(relation) if one.kind == "hour" and not one.parts]
         until = next((hour.start for hour in whole if hour.start < until < hour.end), until)
         since = until - seconds
         for hour in whole:
             if hour.start < since < hour.end:
                 since = hour.end if hour.end - since < since - hour.start and hour.end < until else hour.start
-        usable = []
-        for one in held:
-            if one.end > since:
-                is_cut = one.start < since or one.end > until or one.has_running_totals
-                usable += one.steps() if is_cut else [one]
         # A total over a day says nothing about its last hour.
         pieces = [
             piece
-            for piece in cover(usable, since, until)
+            for piece in self.between(relation, since, until).pieces
             if (length := piece.accumulation.seconds) <= seconds or same_period(length, seconds)
         ]
         return TimeSpan(since, until, pieces)
+
+    def between(self, relation: Relation | None, since: int, until: int) -> TimeSpan:
+        """The rain between two times, in the longest pieces that give the same depth as their steps."""
+        usable, conversions = [], self.conversions(relation)
+        for one in self.under(relation):
+            if one.end > since and one.start < until:
+                is_cut = one.start < since or one.end > until or one.has_running_totals
+                usable += one.steps() if is_cut or one.relation in conversions else [one]
+        return TimeSpan(since, until, cover(usable, since, until))
 
     def replace(self, kept: list[Accumulation], made: list[Accumulation], until: int | None) -> None:
         """Hold these accumulations from now on, and remember the change for `before`."""
@@ -167,12 +258,14 @@ class Totals(BaseModel):
         staying = {old.storage for old in kept}
         self.added = [new.storage for new in made]
         self.removed = [old for old in self.accumulations if old.storage not in staying]
-        self.until_before, self.until = self.until, until
+        self.until_before, self.until, self.adjustment_before = self.until, until, self.adjustment
         starts = [new.start for new in made] + ([] if self.began is None else [self.began])
         self.began = min(starts, default=None)
         oldest_cut = (self.until_before or 0) - STEPS_KEPT_SECONDS
         self.accumulations = [
-            one.model_copy(update={"parts": ()}) if one.parts and one.end <= oldest_cut else one
+            one.model_copy(update={"parts": (), "part_relations": ()})
+            if one.parts and one.end <= oldest_cut
+            else one
             for one in accumulations
         ]
 

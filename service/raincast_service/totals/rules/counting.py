@@ -75,9 +75,10 @@ def plan(
 
     # An hour is added up once nothing in it can change, and the shortest window has moved past it.
     first_needed = _first_needed(past.scans or scans[:1])
-    first_open = _hour_of(min(first_needed, newest - HOUR + 1, *(one.accumulation.end for one in due)))
-    hours = _hours([old for old in kept if old.relation == fingerprint(relation)], first_open)
-    kept = [old for old in kept if old.kind == "hour" or _hour_of(old.end) >= first_open]
+    first_open = hour_of(min(first_needed, newest - HOUR + 1, *(one.accumulation.end for one in due)))
+    readable = {old.storage for old in past.under(relation)}
+    hours = _hours([old for old in kept if old.storage in readable], first_open, fingerprint(relation))
+    kept = [old for old in kept if old.kind == "hour" or hour_of(old.end) >= first_open]
     if not due and (kept, newest, first_needed) == (past.accumulations, past.until, scans[0].time):
         return None
     return Plan(kept, due, hours, newest, first_needed)
@@ -150,25 +151,27 @@ def _first_needed(left: list[Frame]) -> int:
     return (left[-2] if len(left) > 1 and left[-1].missing and not left[-2].missing else left[-1]).time
 
 
-def _hour_of(end: int) -> int:
+def hour_of(end: int) -> int:
     """The number of the clock hour that an accumulation belongs to."""
     return (end - JITTER_SECONDS // 2) // HOUR
 
 
-def _hours(held: list[Accumulation], first_open: int) -> list[tuple[Accumulation, list[Part]]]:
+def _hours(held: list[Accumulation], first_open: int, relation: str) -> list[tuple[Accumulation, list[Part]]]:
     """An accumulation for each hour before `first_open` that has yet to be added up, with its pieces."""
     hours, end = [], 0
-    for number, some in groupby(held, lambda one: _hour_of(one.end)):
+    for number, some in groupby(held, lambda one: hour_of(one.end)):
         steps = list(some)
         start, end = max(end, steps[0].start), steps[-1].end
         if number < first_open and any(step.kind != "hour" for step in steps):
+            is_converted = any(step.relation != relation for step in steps)
             hour = Accumulation(
                 start=start,
                 end=end,
                 kind="hour",
-                source=fingerprint(start, [step.version for step in steps]),
-                relation=steps[0].relation,
+                source=fingerprint(start, [step.version for step in steps], *[relation] * is_converted),
+                relation=relation,
                 parts=tuple((step.start, step.end, step.kind, step.storage) for step in steps),
+                part_relations=tuple(step.relation for step in steps if is_converted),
             )
             hours.append((hour, cover(steps, start, end)))
     return hours

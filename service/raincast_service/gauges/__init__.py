@@ -1,0 +1,1 @@
+"""Rain gauges: their readings, and the adjustment that a region gets from them."""

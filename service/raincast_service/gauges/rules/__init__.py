@@ -1,0 +1,1 @@
+"""What readings mean for a region. Nothing here touches Redis."""
