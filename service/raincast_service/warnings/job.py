@@ -99,7 +99,7 @@ async def _review(store: Store, region: Region, seen: Watch) -> None:
         if _basis(present, watch) != _basis(region, seen):
             return []  # whatever changed meanwhile has called for another job
         rain_store.write(writes, region.name, update)
-        watch.settle(_settled(region), first_end, now)
+        watch.settle(_settled(region), now - KEPT_SECONDS, now)  # a late reading may reach back so far
         return watch.assess(region, findings, clock, skipped)
 
     await watches.update(region.name, change)
@@ -127,6 +127,8 @@ def _settled(region: Region) -> int:
 def _changed_since(region: Region, watch: Watch) -> int:
     """From when on the region's totals may differ from those that were last assessed."""
     since = min(_settled(region), watch.settled_until or watch.began)
+    if region.totals.revised_since is not None:
+        since = min(since, region.totals.revised_since)
     return max(since, region.frames[-1].time - KEPT_SECONDS, _began(region))
 
 

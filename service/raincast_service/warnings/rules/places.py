@@ -39,7 +39,7 @@ def highest_rate(region: Region) -> float:
     """The mm/h of the hail cap, if the region is known to get reflectivity. Rain that is sent has no cap."""
     if not (region.feed and region.feed.reflectivity):
         return math.inf
-    return float(region.scoring.zr.rain_rate(region.scoring.zr.cap_dbz))
+    return float(region.scoring.zr.rain_rate(region.scoring.zr.cap_dbz)) * region.settings.rain_factor
 
 
 def _distinct(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
