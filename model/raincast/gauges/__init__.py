@@ -2,7 +2,7 @@
 
 from raincast.gauges.adjustment import Adjustment, Errors, Report
 from raincast.gauges.fields import Correction, Factor, part_of_hour
-from raincast.gauges.hours import Hours, caught, clock_hours, pair
+from raincast.gauges.hours import Hours, clock_hours, pair, running_depth
 from raincast.gauges.network import Network
 from raincast.gauges.readings import MAX_GAUGES, MAX_HELD, BadReadings, Readings
 from raincast.gauges.simple import Adjusted, adjust
@@ -23,10 +23,10 @@ __all__ = [
     "Readings",
     "Report",
     "adjust",
-    "caught",
     "clock_hours",
     "pair",
     "part_of_hour",
     "read_csv",
     "read_records",
+    "running_depth",
 ]

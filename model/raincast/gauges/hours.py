@@ -63,16 +63,25 @@ def pair(readings: Readings, starts: ArrayLike, ends: ArrayLike, radar: ArrayLik
     return Hours(edges, gauge_mm / times, radar_mm / times, around_mm / times, covered / times)
 
 
-def caught(readings: Readings, since: float, until: float) -> tuple[Floats, Floats]:
-    """Each gauge's mm between two times, with no radar, and the share of that time that it reported.
+def running_depth(readings: Readings, gauge: int) -> tuple[Floats, Floats]:
+    """The times at which a gauge's readings start or end, and its mm up to each. No radar is needed.
 
-    A reading counts in proportion to its time inside. The depth is NaN for a gauge that reported none.
+    Readings that overlap are averaged, and time with no reading adds nothing.
     """
-    inside = (np.minimum(readings.end, until) - np.maximum(readings.start, since)).clip(0)
-    inside = inside * (readings.depth_mm <= 50 * np.sqrt(readings.minutes))  # above any rain on record
-    depth = np.bincount(readings.gauge, readings.depth_mm * inside / 60 / readings.minutes, len(readings.ids))
-    covered = np.bincount(readings.gauge, inside, len(readings.ids)) / (until - since)
-    return np.where(covered > 0, depth / np.maximum(covered, 1), np.nan), np.minimum(covered, 1)
+    own = slice(*np.searchsorted(readings.gauge, [gauge, gauge + 1]))
+    depth_mm, minutes, end = readings.depth_mm[own], readings.minutes[own].astype(float), readings.end[own]
+    possible = depth_mm <= 50 * np.sqrt(minutes)  # the rest is above any rain on record
+    times, places = np.unique([end - 60 * minutes, end], return_inverse=True)
+
+    def in_force(values: Floats) -> Floats:
+        """Between each two times, the sum over the readings that span them."""
+        starting, ending = (
+            np.bincount(side, values * possible, len(times)) for side in places.reshape(2, -1)
+        )
+        return np.cumsum(starting - ending)[:-1]
+
+    mm_per_second = in_force(depth_mm / (60 * minutes)) / in_force(np.ones(len(end))).clip(1)
+    return times, np.append(0, np.cumsum(mm_per_second * np.diff(times)))
 
 
 def _timing(totals: Floats) -> Floats:

@@ -94,6 +94,10 @@ class Readings:
         """Forget the gauges that are flagged, such as those that have been silent for weeks."""
         return Readings.of(self._places, [column[~gauges[self.gauge]] for column in self._columns])
 
+    def only(self, wanted: Flags) -> "Readings":
+        """The readings that are flagged. Gauges keep their numbers, even those that are left with none."""
+        return Readings(self.ids, self.lat, self.lon, *(column[wanted] for column in self._columns))
+
     def to_bytes(self) -> bytes:
         head = json.dumps({"format": 1, "count": len(self), "places": self._places}).encode()
         # The gaps between times repeat, so they pack far better than the times do.

@@ -22,6 +22,7 @@ from raincast_service.totals.rules.accumulations import HOUR, KEPT_SECONDS, STEP
 from raincast_service.totals.rules.counting import MAX_STEPS_APART
 from raincast_service.warnings import rain_store
 from raincast_service.warnings.geojson import lay_places
+from raincast_service.warnings.outage import with_gauges
 from raincast_service.warnings.place_means import PlaceMeans
 from raincast_service.warnings.rules.assessment import Rainfall
 from raincast_service.warnings.rules.places import Place, Rule, highest_rate
@@ -93,7 +94,9 @@ async def _review(store: Store, region: Region, seen: Watch) -> None:
         )
         covered_now, outlook = await places.means.present(store, region, record)
         rain = Rainfall(now, past, covered_now, outlook, first_end, _began(region), highest_rate(region))
-        findings |= await _assess(store, region, record, places, rain, seen)
+        assessed: dict = dict(await _assess(store, region, record, places, rain, seen))
+        catchments = places.means.zones.catchments
+        findings |= assessed | await with_gauges(store, region, rain, catchments, assessed, clock)
 
     def change(present: Region, watch: Watch, writes: Pipeline) -> list[WarningChange]:
         if _basis(present, watch) != _basis(region, seen):

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from raincast.gauges import BadReadings, Readings, caught, clock_hours, pair, read_csv, read_records, tables
+from raincast.gauges import (
+    BadReadings,
+    Readings,
+    clock_hours,
+    pair,
+    read_csv,
+    read_records,
+    running_depth,
+    tables,
+)
 
 NOON = 1717243200  # 2024-06-01T12:00Z
 HEADER = "id,lat,lon,time,minutes,depth_mm\n"
@@ -125,7 +134,8 @@ def test_a_reading_meets_the_radar_of_its_own_period(readings, radar_mm, expecte
     assert paired(one_gauge(*readings), radar_mm) == pytest.approx(np.array(expected), abs=1e-3)
 
 
-def test_gauges_alone_count_what_lies_in_the_window():
-    readings = one_gauge((60, 60, 8), (75, 15, 1), (90, 15, 9999))
-    assert np.ravel(caught(readings, NOON + 1800, NOON + 5400)) == pytest.approx([5, 0.75])
-    assert np.isnan(caught(readings, NOON + 7200, NOON + 9000)[0])
+def test_a_running_depth_averages_overlaps_and_skips_gaps_and_nonsense():
+    readings = one_gauge((60, 60, 8), (60, 30, 6), (75, 15, 1), (90, 15, 9999), (150, 30, 2))
+    times, depths_mm = running_depth(readings, 0)
+    assert ((times - NOON) / 60).tolist() == [0, 30, 60, 75, 90, 120, 150]
+    assert depths_mm == pytest.approx([0, 4, 9, 10, 10, 10, 12])

@@ -56,3 +56,14 @@ def test_each_step_is_kept_as_last_written_for_thirty_days(redis_server, seed):
     oldest = min(end for _, end in found)
     assert now - KEPT_SECONDS - rain_store.CHUNK_SECONDS < oldest <= now - KEPT_SECONDS + STEP
     assert found == {cell: values for cell, values in expected.items() if cell[1] >= oldest}
+
+
+def test_a_corrected_hour_keeps_the_steps_that_a_place_has_of_it():
+    halves = np.array([(0, 1800, False), (1800, 3600, False)], PERIOD)
+    old = PlaceRain(["wet", "dry"], halves, np.array([[2.0, 6], [0, 0]]), np.ones((2, 2)))
+    hour = PlaceRain(
+        ["wet", "dry", "new"], np.array([(0, 3600, True)], PERIOD), np.full((3, 1), 8.0), np.ones((3, 1))
+    )
+    rain = old.rewritten(hour, 0, 3600)
+    assert rain.of(["wet", "dry"]).mm_h.tolist() == [[4, 12], [8, 8]]
+    assert rain.of(["new"]).periods.tolist() == [(0, 3600, True)]

@@ -52,9 +52,35 @@ class PlaceRain:
         """Only the periods that are flagged."""
         return PlaceRain(self.outlines, self.periods[wanted], self.mm_h[:, wanted], self.covered[:, wanted])
 
+    def with_detail_of(self, old: PlaceRain) -> PlaceRain:
+        """Where `old`, of the same places, has the steps of a coarse period, they share its rain.
+
+        So a late reading corrects an old hour of the record, and the record keeps its steps.
+        """
+        covered, detailed = self.covered.copy(), []
+        for number in np.flatnonzero(self.periods["coarse"]):
+            start, end, _ = self.periods[number].tolist()
+            steps = old.during(
+                (old.periods["start"] >= start) & (old.periods["end"] <= end) & ~old.periods["coarse"]
+            )
+            time_shares = (steps.periods["end"] - steps.periods["start"]) / (end - start)
+            seen = steps.covered @ time_shares
+            has_steps = (seen > 0) & np.isclose(seen, covered[:, number], atol=0.01)
+            # Each place's rain keeps its timing. Where there was none, it is spread over the observed steps.
+            timing = np.where((steps.mm_h @ time_shares > 0)[:, None], steps.mm_h, steps.covered > 0)
+            mm_h = timing * (self.mm_h[:, number] / (timing @ time_shares).clip(1e-9))[:, None]
+            detailed.append(replace(steps, mm_h=mm_h, covered=steps.covered * has_steps[:, None]))
+            covered[has_steps, number] = 0
+        return (
+            PlaceRain.joined([replace(self, covered=covered), *detailed]).of(self.outlines)
+            if detailed
+            else self
+        )
+
     def rewritten(self, new: PlaceRain, since: int, until: int) -> PlaceRain:
         """With the places of `new` having its rain, and no other, between two times."""
         own = self.of(new.outlines)
+        new = new.with_detail_of(own)
         own = own.during((own.periods["start"] < since) | (own.periods["start"] >= until))
         periods = own.periods.copy()
         periods["end"][(periods["start"] < since) & (periods["end"] > since)] = since
