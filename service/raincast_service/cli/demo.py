@@ -37,7 +37,8 @@ def demo(
     from rich.progress import track
 
     from raincast_service.client.api import Client, Refused
-    from raincast_service.datasets import storm
+    from raincast_service.datasets import storm, storm_gauges
+    from raincast_service.gauges.rules.report import GaugesResponse
     from raincast_service.region.settings import RegionSettings
     from raincast_service.runtime.own_redis import find_program
     from raincast_service.runtime.throwaway import throwaway_service
@@ -63,8 +64,11 @@ def demo(
         if not files:
             typer.echo(f"Watching {', '.join(client.add_places(storm.places()))}")
         states: dict[str, str] = {}
+        reports = iter(()) if files else storm_gauges.reports([moment for _, moment in scans if moment])
         for scan, scan_time in track(scans, "Forecasting from each scan", transient=True):
             try:
+                if readings := next(reports, None):
+                    client.add_readings(readings)
                 client.post(scan.read_bytes() if isinstance(scan, Path) else scan, scan_time)
             except Refused as error:
                 typer.echo(f"{scan if isinstance(scan, Path) else scan_time}: {error}", err=True)
@@ -72,6 +76,8 @@ def demo(
                 client.wait()
                 _print_warnings(client, states)
         _print_scores(client.get("/forecast"), client.get("/scores")["scores"])
+        if not files:
+            typer.echo("\n".join(GaugesResponse.model_validate(client.get("/gauges")).in_words()))
         page, watched = str(http.base_url.join("/")), sys.stdin.isatty() and sys.stdout.isatty()
         if not (watched if keep is None else keep):
             typer.echo("With --keep, the demo goes on to serve its map.")

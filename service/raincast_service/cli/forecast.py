@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from raincast_service.cli import options
+from raincast_service.cli.gauges import GaugesOption, read_gauges
 from raincast_service.datasets import outputs
 from raincast_service.datasets.files import Timing, expand
 
@@ -23,13 +24,14 @@ def forecast(
             min=1, help="Write so many ensemble members to OUT.nc, as in the service's ensemble.nc."
         ),
     ] = None,
+    gauges: GaugesOption = None,
     model: options.ModelOption = None,
     device: options.DeviceOption = None,
     settings: options.SetOption = None,
     time: options.TimeOption = None,
     step_seconds: options.StepOption = None,
 ) -> None:
-    """Make one forecast from the newest ten scans, with no server."""
+    """Make one forecast from the newest ten scans, with no server. Gauges are compared with 25 hours."""
     from raincast_service.datasets.reading import read_files
     from raincast_service.forecasting.models import load_model, load_named
     from raincast_service.offline import WRITERS, Offline
@@ -50,8 +52,9 @@ def forecast(
         raise typer.BadParameter(
             f"for an ensemble, give --members {region_settings.members}", param_hint="--set"
         )
+    readings = read_gauges(gauges)
     with closing(read_files(files, region_settings, Timing(time, step_seconds))) as scans:
-        offline = Offline(region_settings, scans)
+        offline = Offline(region_settings, scans, readings)
     for cause in offline.left_out:
         typer.echo(f"Left out: {cause}", err=True)
     # As in the service, a region's model goes before RAINCAST_MODEL.
@@ -62,6 +65,8 @@ def forecast(
         nowcaster = load_model(model, device)
     with outputs.writing(output) as part:
         (Offline.write_ensemble if members else WRITERS[output.suffix])(offline, nowcaster, part)
+    if offline.gauges:
+        typer.echo("\n".join(offline.gauges.in_words()), err=True)
     ensemble = f"{members} members of " if members else ""
     typer.echo(
         f"{output}: {ensemble}{region_settings.leads} leads of {offline.step / 60:g} min "

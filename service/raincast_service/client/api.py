@@ -68,6 +68,10 @@ class Client:
             params={"name_property": name_property} if name_property else {},
         )["places"]
 
+    def add_readings(self, data: bytes) -> dict[str, Any]:
+        """Of rain gauges, as CSV or JSON. Returns the receipt."""
+        return self._request("POST", "/gauges", content=data)
+
     def grid(self) -> Grid | None:
         """None until the region has a scan."""
         reply = self._frames()

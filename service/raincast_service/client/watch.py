@@ -13,6 +13,7 @@ QUIET_SECONDS = 2  # a file that changed more recently may be half-written
 LOOK_SECONDS = 0.5
 
 Version = tuple[str, int, int]  # of a file: its absolute path, its size and when it last changed
+Find = Callable[[Path], list[Path]]  # the files that a path stands for
 
 
 def _is_quiet(path: Path) -> bool:
@@ -31,11 +32,11 @@ def version_of(path: Path) -> Version:
     return str(path.absolute()), stat.st_size, stat.st_mtime_ns
 
 
-def versions(folders: list[Path]) -> dict[Path, Version]:
+def versions(folders: list[Path], find: Find = listed) -> dict[Path, Version]:
     present = {}
     for folder in folders:
         with suppress(UnreadableFile, OSError):  # empty just now, or being tidied
-            for path in listed(folder):
+            for path in find(folder):
                 with suppress(OSError):
                     present[path] = version_of(path)
     return present
@@ -45,6 +46,7 @@ def watched(
     folders: list[Path],
     caught_up: Callable[[Iterable[Version]], object] = id,
     looked: Callable[[], None] = lambda: None,
+    find: Find = listed,
 ) -> Iterator[Path]:
     """Each file once it has been written, and again if it changes. Polling works on network mounts too.
 
@@ -52,7 +54,7 @@ def watched(
     """
     seen: dict[Path, Version] = {}
     while True:
-        present, news = versions(folders), False
+        present, news = versions(folders, find), False
         for path in [path for path in present if seen.get(path) != present[path]]:
             with suppress(OSError):
                 present[path] = version_of(path)  # those before it may have taken a while

@@ -20,7 +20,7 @@ def expand(paths: Iterable[Path]) -> list[Path]:
     return [file for file in files if not is_product(file)] or files
 
 
-def listed(path: Path) -> list[Path]:
+def listed(path: Path, skipped: tuple[str, ...] = _NOT_RADAR, kind: str = "radar files") -> list[Path]:
     """A file, or those under a folder in name order, with 2 before 10."""
     if not path.exists():
         raise UnreadableFile(f"{path} does not exist")
@@ -30,11 +30,11 @@ def listed(path: Path) -> list[Path]:
         file
         for file in path.rglob("*")
         if file.is_file()
-        and not file.name.lower().endswith(_NOT_RADAR)
+        and not file.name.lower().endswith(skipped)
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
     ]
     if not found:
-        raise UnreadableFile(f"{path} holds no radar files")
+        raise UnreadableFile(f"{path} holds no {kind}")
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
 
 

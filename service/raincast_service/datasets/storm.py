@@ -12,11 +12,13 @@ from raincast.scans import NO_ECHO, Field
 SHAPE = (160, 224)
 STEP_SECONDS = 300
 PIXELS_PER_STEP = (-1.2, 3.2)  # down the rows, along the columns
+CRS = "EPSG:32631"
+BOUNDS = [540_000, 5_700_000, 540_000 + SHAPE[1] * 1000, 5_700_000 + SHAPE[0] * 1000]
 SETTINGS = {
     "quantity": "reflectivity",
     "png": {"gain": 0.5, "offset": -32, "nodata": 255},
-    "crs": "EPSG:32631",
-    "bounds": [540_000, 5_700_000, 540_000 + SHAPE[1] * 1000, 5_700_000 + SHAPE[0] * 1000],
+    "crs": CRS,
+    "bounds": BOUNDS,
 }
 
 # Invented catchments along the storm's track and beside it: longitude, latitude and radius in km.

@@ -5,7 +5,7 @@ They depend on nothing but the stored forecast, so every route and every process
 
 import asyncio
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -23,6 +23,7 @@ from raincast_service.region.records import ForecastRecord, Variable
 from raincast_service.region.state import WHOLE_FORECASTS, NotFound, Region
 from raincast_service.store.regions import Store
 from raincast_service.tiles import SIDE, Address, Pixels, TileId, Window, derived, layout, scaled
+from raincast_service.tiles.unstored import Unstored
 
 ENSEMBLE_LEADS = 120  # a process caches ensembles up to this many leads in all, at 0.8 MB of noise each
 TILE_BYTES = 64 * 2**20
@@ -46,25 +47,11 @@ class Members:
     stack: TileStack  # the layers that `_addresses` lists
 
     @classmethod
-    def of(
-        cls, record: ForecastRecord, grid: Grid, stacks: Mapping[Variable, tiles.Tiles], factor: tiles.Tiles
-    ) -> Self:
-        """From a forecast's packed tiles and those of any scale, with no Redis."""
-        named = {record.stack(variable): packed for variable, packed in stacks.items()}
-        if record.scale:
-            named[record.scale.stack] = factor
-
-        def blob(address: Address, tile_id: TileId) -> bytes:
-            tile = named[address.stack][tiles.name(address.number, *tile_id)]
-            return scaled.joined(factor[tiles.name(0, *tile_id)], tile) if address.factor else tile
-
-        flow = []
-        for address in _flow_addresses(record):
-            window = tiles.whole(shape := address.shape or grid.shape)
-            blobs = [blob(address, tile_id) for tile_id in tiles.covering(window)]
-            flow.append(tiles.Layer(blobs, address.codec, shape, window))
+    def of(cls, record: ForecastRecord, grid: Grid, stacks: Unstored) -> Self:
+        """From a forecast's packed tiles, with no Redis."""
+        flow = list(map(stacks.layer, _flow_addresses(record)))
         addresses, tile_ids = _addresses(record), tiles.covering(tiles.whole(grid.shape))
-        held = {tile_id: [blob(address, tile_id) for address in addresses] for tile_id in tile_ids}
+        held = {tile_id: [stacks.blob(address, tile_id) for address in addresses] for tile_id in tile_ids}
         return cls(record, grid, flow, TileStack(grid.shape, [address.codec for address in addresses], held))
 
     def rates(self, where: Window | Pixels, members: range) -> Field:

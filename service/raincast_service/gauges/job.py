@@ -42,7 +42,8 @@ async def adjust(store: Store, seen: Region, update: Update) -> None:
     """Bring the adjustment of `seen` up to date, there and in the store. Its rain has been counted."""
     readings = await gauges_store.read_readings(store, seen)
     if len(readings):
-        sampler, edges = sampler_for(seen, readings), hours.edges_of(seen)
+        held = seen.totals.under(seen.scoring.relation)
+        sampler, edges = sampler_for(seen, readings), hours.edges_of(held, seen.frames[-1].time)
         pieces = seen.totals.steps(seen.scoring.relation, edges[0], edges[-1])
         radar = await sampler.depths(store, seen, pieces)
         outcome = await asyncio.to_thread(_fit, seen, readings, sampler.network, edges, pieces, radar)
@@ -64,9 +65,7 @@ def _fit(
     radar: list[Field],
 ) -> _Outcome:
     rain_factor, before = region.settings.rain_factor, region.totals.adjustment
-    starts, ends = [piece.start for piece in pieces], [piece.end for piece in pieces]
-    paired = gauges.pair(readings, starts, ends, [depths * rain_factor for depths in radar], edges)
-    fit = gauges.Adjustment(network, paired)
+    fit = hours.fit_to(network, readings, edges, pieces, radar, rain_factor)
     report = report_on(fit, readings, rain_factor)
     outcome = _Outcome(report=report.model_dump_json().encode(), counts=report.summary)
     outcome.scale_by(region, fit.factor())

@@ -44,12 +44,12 @@ class Sampler:
         return min(len(self.network) * GAUGE_BYTES + cells * CELL_BYTES, CACHE_BYTES)
 
     async def depths(self, store: Store, region: Region, pieces: Sequence[Part]) -> list[Field]:
-        """Each piece's plain depths, as `Network.sample` gives them."""
+        """The plain depths of each piece's accumulation, as `Network.sample` gives them."""
         steps = {piece.accumulation.stack: piece.accumulation for piece in pieces}
         self._steps = {stack: found for stack, found in self._steps.items() if stack in steps}
         for stack in steps.keys() - self._steps.keys():
             self._steps[stack] = await self._read(store, region, steps[stack])
-        return [self._steps[piece.accumulation.stack] * piece.share for piece in pieces]
+        return [self._steps[piece.accumulation.stack] for piece in pieces]
 
     async def _read(self, store: Store, region: Region, step: Accumulation) -> Field:
         span = TimeSpan.of(step)

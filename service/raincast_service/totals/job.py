@@ -1,21 +1,19 @@
 """Counting the rain that has fallen, into the accumulations that a region's past calls for."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 from redis.asyncio.client import Pipeline
 
-from raincast.scans import Field
 from raincast_service import tiles
 from raincast_service.forecasting.loaded import Models
-from raincast_service.region.records import Frame
 from raincast_service.region.state import Region
 from raincast_service.store.regions import Store, key
 from raincast_service.tiles import layout
 from raincast_service.totals import store as totals_store
+from raincast_service.totals.depths import step_depth
 from raincast_service.totals.rules.accumulations import Accumulation, TimeSpan
 from raincast_service.totals.rules.counting import DueStep, Plan
 
@@ -52,52 +50,12 @@ def _record(plan: Plan, made: Made, region: Region, writes: Pipeline) -> None:
 
 
 def _step(region: Region, step: DueStep, scans: Scans, device: torch.device) -> Made:
-    accumulation, last = step.accumulation, step.scans[-1]
-    if accumulation.kind == "total" and last.period_seconds:
-        mm_h = region.scoring.zr.rain_rate(scans[last.time].field())
-        depth_mm = mm_h * np.float32(last.period_seconds / 3600)
-    else:
-        depth_mm, accumulation = _between_scans(region, step, scans, device)
+    zr, pixel_km = region.scoring.zr, region.grid.pixel_km
+    depth_mm, accumulation = step_depth(step, lambda time: scans[time].field(), zr, pixel_km, device)
     rain = totals_store.Rain(np.fmax(depth_mm, 0), (~np.isnan(depth_mm)).astype(np.float32))
     windows = (tiles.window_of(tile_id, region.grid.shape) for tile_id in _tile_ids(region))
     rains = (totals_store.Rain(rain.depth_mm[part], rain.covered[part]) for part in windows)
     return _packed(region, accumulation, rains)
-
-
-def _between_scans(
-    region: Region, step: DueStep, scans: Scans, device: torch.device
-) -> tuple[Field, Accumulation]:
-    """A step's depth and record. Where just one of its scans has a hole, the scan beyond stands in."""
-    from raincast.forecasting.depth import depth_between
-
-    accumulation, (first, last), (before, after) = step
-    dbz = cache(lambda time: scans[time].field())
-
-    def depth(earlier: Frame, later: Frame) -> Field:
-        seconds = later.time - earlier.time
-        part = (accumulation.start - earlier.time) / seconds, (accumulation.end - earlier.time) / seconds
-        # Where the feed has restarted, the scans before say nothing about the later one.
-        start = later.restart.hide(dbz(earlier.time)) if later.restart else dbz(earlier.time)
-        km, zr = region.grid.pixel_km, region.scoring.zr
-        return depth_between(
-            start, dbz(later.time), minutes=seconds / 60, pixel_km=km, part=part, zr=zr, device=device
-        )
-
-    def bridged(holes: NDArray[np.bool_], earlier: Frame, later: Frame) -> Field:
-        if not (holes.any() and np.isfinite(dbz(earlier.time)[holes] + dbz(later.time)[holes]).any()):
-            return depth_mm
-        return np.where(holes, depth(earlier, later), depth_mm)
-
-    depth_mm = depth(first, last)
-    first_unseen, last_unseen = np.isnan(dbz(first.time)), np.isnan(dbz(last.time))
-    first_holes, last_holes = first_unseen & ~last_unseen, last_unseen & ~first_unseen
-    if before:
-        depth_mm = bridged(first_holes, before, last)
-    if after:
-        depth_mm = bridged(last_holes, first, after)
-    name_before, name_after = step.neighbour_names
-    used = name_before if first_holes.any() else None, name_after if last_holes.any() else None
-    return depth_mm, accumulation.model_copy(update={"neighbours": used})
 
 
 def _hour(region: Region, hour: Accumulation, window: TimeSpan, found: list[totals_store.Blobs]) -> Made:

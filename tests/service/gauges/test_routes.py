@@ -1,8 +1,11 @@
 """Gauges and `rain_factor` through the API, on rain whose depth is known."""
 
+import json
+
 import numpy as np
 import pytest
-from harness import SHAPE, Service, at, iso, netcdf, refusal
+import xarray as xr
+from harness import SHAPE, Service, at, iso, netcdf, refusal, run
 
 ROWS, COLS = np.indices(SHAPE)
 HOUR_STEPS = 12
@@ -183,3 +186,51 @@ def test_bad_readings_are_refused_whole_and_a_spreadsheet_is_read(region):
     send(region, hours(0, 1))
     (gauge,) = region.json("gauges")["gauges"]
     assert (gauge["id"], gauge["gauge_mm"], gauge["state"]) == ("mill", 7.5, "used")
+
+
+def test_in_an_outage_gauges_raise_the_warnings_near_them(region):
+    region.put(replay=True)
+    send(region, hours(0, 1))
+    post(region, readings(1, 6) + readings(1, 0, blocked := {"blocked": (2, 2)}))
+    for name, (row, col) in {"near": (13, 21), "far": (12, 68), "unbelieved": (0, 0)}.items():
+        watch(region, name, row, col, depth_mm=20)
+    send(region, hours(1, 2)[1:], lambda step: np.where(COLS < 80, np.nan, rain(step)))
+    assert region.json("warnings")["warnings"] == []
+
+    post(region, readings(2, 25, {"g12-20": (12, 20), **blocked}))
+    reply = region.json("warnings")
+    assert [(one["place"], one["state"], one["observed_mm"]) for one in reply["warnings"]] == [
+        ("near", "active", 25)
+    ]
+    assert {one["place"] for one in reply["unknown"]} == {"far", "unbelieved"}
+
+
+def test_gauges_raise_a_warning_after_the_scans_have_stopped(region):
+    send(region, hours(0, 1))
+    watch(region, "near", 13, 21, depth_mm=20)
+    post(region, readings(3, 25))
+    (warning,) = region.json("warnings")["warnings"]
+    assert (warning["reached_at"], warning["observed_mm"]) == (iso(at(FIRST + 3 * HOUR_STEPS)), 25)
+
+
+def test_the_commands_send_readings_and_forecast_as_the_service_does(service, region, tmp_path):
+    steps, table = hours(0, 1), tmp_path / "gauges" / "readings.json"
+    (tmp_path / "scans.nc").write_bytes(netcdf(list(map(rain, steps)), list(map(at, steps))))
+    table.parent.mkdir()
+    table.write_text(json.dumps(readings(1, 12)))
+    (table.parent / "bad.csv").write_text("id,lat\nmill,1")
+    send(region, steps)
+    sent = run("gauges", region.name, table.parent, "--url", service.url)
+    assert (sent.returncode, "accepted 30 readings" in sent.stdout, "bad.csv: 422" in sent.stderr) == (
+        1,
+        True,
+        True,
+    )
+    region.wait()
+
+    options = "--gauges", table, "--model", "extrapolation", "-o", tmp_path / "out.nc"
+    assert "30 used" in run("forecast", tmp_path / "scans.nc", *options).stderr
+    offline, served = xr.load_dataset(tmp_path / "out.nc"), region.dataset()
+    assert offline.rain_rate.mean() == pytest.approx(12, rel=0.05)
+    for name in ("rain_rate", "accumulation"):
+        np.testing.assert_allclose(offline[name], served[name], rtol=0.005)

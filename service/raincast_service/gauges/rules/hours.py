@@ -5,18 +5,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from raincast.gauges import Readings
+from raincast.gauges import Adjustment, Network, Readings, pair
+from raincast.scans import Field
 from raincast_service.region.records import fingerprint
 from raincast_service.region.state import Region
-from raincast_service.totals.rules.accumulations import HOUR, CorrectedHour
+from raincast_service.totals.rules.accumulations import HOUR, Accumulation, CorrectedHour, Part
 from raincast_service.totals.rules.counting import hour_of
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits in no pattern
 
 
-def edges_of(region: Region) -> list[int]:
-    """An hour ends with its last accumulation, as in the totals. The newest ends at the newest scan."""
-    held, until = region.totals.under(region.scoring.relation), region.frames[-1].time
+def edges_of(held: Sequence[Accumulation], until: int) -> list[int]:
+    """An hour ends with its last accumulation, as in the totals. The newest ends at `until`."""
     since = min((one.start for one in held), default=until - HOUR)
     ends = {hour_of(one.end): one.end for one in held}
     for hour in range(since // HOUR, hour_of(until)):
@@ -25,6 +25,20 @@ def edges_of(region: Region) -> list[int]:
             ends[hour] = end  # the radar was out
     ends[hour_of(until)] = until
     return sorted({since, *ends.values()})
+
+
+def fit_to(
+    network: Network,
+    readings: Readings,
+    edges: Sequence[int],
+    pieces: Sequence[Part],
+    samples: Sequence[Field],
+    rain_factor: float,
+) -> Adjustment:
+    """`samples` are the plain depths of each piece's whole accumulation, from `Network.sample`."""
+    radar = [depths * (piece.share * rain_factor) for piece, depths in zip(pieces, samples, strict=True)]
+    starts, ends = [piece.start for piece in pieces], [piece.end for piece in pieces]
+    return Adjustment(network, pair(readings, starts, ends, radar, edges))
 
 
 def sources_of(region: Region, readings: Readings, edges: Sequence[int]) -> list[str]:

@@ -18,6 +18,7 @@ from raincast_service.totals.rules.accumulations import HOUR, KEPT_SECONDS
 READINGS_KEPT_SECONDS = KEPT_SECONDS + HOUR  # before the newest scan, which covers the oldest hour of rain
 AHEAD_SECONDS = 14 * HOUR  # a gauge on local time has to be held, or it could not be found out
 FORGET_SECONDS = 30 * DAY  # after a gauge's last reading
+UNPLACED = "the scans have no place on the map, so gauges cannot be placed on them"
 
 
 class GaugesReceipt(BaseModel):
@@ -63,9 +64,7 @@ def merge(region: Region, stored: bytes | None, new: Readings, clock: float) -> 
     outside = []
     if region.feed:
         if not region.grid.georeferenced:
-            raise BadRequest(
-                "the region's scans have no place on the map, so gauges cannot be placed on them"
-            )
+            raise BadRequest(UNPLACED)
         outside = [new.ids[number] for number in np.flatnonzero(~network_on(region.grid, new).inside)]
     newest_scan = region.frames[-1].time if region.frames else -np.inf
     since, until = newest_scan - READINGS_KEPT_SECONDS, clock + AHEAD_SECONDS

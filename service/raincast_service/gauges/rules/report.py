@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 from raincast.gauges import Adjustment, Readings
 from raincast_service.region.records import GaugeCounts, utc
 
+NAMED_GAUGES = 5  # in a message, of those that are not used
+
 
 class GaugeInfo(BaseModel):
     id: str
@@ -35,6 +37,19 @@ class GaugesResponse(BaseModel):
     summary: GaugeCounts = GaugeCounts()
     leave_one_out: LeftOutError = LeftOutError()
     gauges: list[GaugeInfo] = Field([], description="Empty until the region has a scan.")
+
+    def in_words(self) -> list[str]:
+        """Some lines for a terminal."""
+        counts, error = self.summary, self.leave_one_out
+        lines = [f"Gauges: {counts.used} used, {counts.rejected} rejected, {counts.silent} silent"]
+        rejected = [one for one in self.gauges if one.state == "rejected"]
+        lines += [f"  {one.id!r} is rejected: {one.reason}" for one in rejected[:NAMED_GAUGES]]
+        if error.gauge_hours:
+            lines.append(
+                f"An hour's depth at a gauge that is left out is off by {error.adjusted_mm:.2f} mm, "
+                f"and with the plain radar by {error.radar_mm:.2f} mm"
+            )
+        return lines
 
 
 def report_on(fit: Adjustment, readings: Readings, rain_factor: float) -> GaugesResponse:

@@ -64,7 +64,7 @@ def plan(
     expired = newest - KEPT_SECONDS
     wanted = {
         one.accumulation.source: one
-        for one in _called_for(past, scans, quantity, step or 0, fingerprint(relation))
+        for one in called_for(past, scans, quantity, step or 0, fingerprint(relation))
         if one.accumulation.end > expired
     }
     kept = [old for old in past.accumulations if old.end > expired and _stands(old, wanted, scans[0])]
@@ -84,7 +84,7 @@ def plan(
     return Plan(kept, due, hours, newest, first_needed)
 
 
-def _called_for(
+def called_for(
     past: Totals, scans: list[Frame], quantity: str, step: int, relation: str
 ) -> Iterator[DueStep]:
     usable = [frame for frame in scans if not frame.missing]
