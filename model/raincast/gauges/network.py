@@ -44,11 +44,17 @@ class Network:
     def __len__(self) -> int:
         return len(self.inside)
 
+    @property
+    def own_pixels(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Each gauge's row and column. One outside the grid gets the first."""
+        rows, cols = np.floor(self._position + 0.5).astype(np.intp).T
+        return rows, cols
+
     @cached_property
     def pixels(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The (gauge, 25) rows and columns that `sample` reads. The middle one is the gauge's own pixel."""
         offsets = np.rint(np.linspace(-1, 1, 5) * AROUND_KM / self.pixel_km).astype(np.intp)
-        row, col = np.floor(self._position + 0.5).astype(np.intp).T[..., None]
+        row, col = (axis[:, None] for axis in self.own_pixels)
         rows, cols = row + offsets.repeat(5), col + np.tile(offsets, 5)
         return rows.clip(0, self.shape[0] - 1), cols.clip(0, self.shape[1] - 1)
 

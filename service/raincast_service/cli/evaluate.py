@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from raincast_service.cli import options
+from raincast_service.cli.gauges import GaugesOption, read_gauges
 from raincast_service.datasets import outputs
 from raincast_service.datasets.files import Timing, expand
 
@@ -45,6 +46,7 @@ def evaluate(
     skip_dry: Annotated[
         bool, typer.Option("--skip-dry", help="Leave out times with next to no rain, then or at any lead.")
     ] = False,
+    gauges: GaugesOption = None,
     skip_damaged: options.SkipDamaged = False,
     device: options.DeviceOption = None,
     settings: options.SetOption = None,
@@ -60,12 +62,17 @@ def evaluate(
     from raincast_service.runtime.memory import keep_freed_memory
 
     region = options.parse_settings(RegionSettings, settings)
+    if region.rain_factor != 1 and not gauges:
+        raise typer.BadParameter("rain_factor shows only against gauges; add --gauges", param_hint="--set")
+    readings = read_gauges(gauges)
     source, paths = Source(files, region, Timing(time, step_seconds), skip_damaged), expand(files)
     outputs.check(output, outputs.REPORT, paths)
     outputs.check(json := json or output.with_suffix(".json"), outputs.FIGURES, paths)
     keep_freed_memory()
     methods = load_methods(models or ["shipped"], device, forecasts or ())
-    outcome = run.evaluate(source, region, methods, every=every, depths_every=depths_every, skip_dry=skip_dry)
+    outcome = run.evaluate(
+        source, region, methods, every=every, depths_every=depths_every, skip_dry=skip_dry, readings=readings
+    )
     with outputs.writing(json) as figures, outputs.writing(output) as report:
         figures.write_text(data.as_json(outcome), "utf-8", "replace")
         report.write_text(page.as_html(outcome), "utf-8", "replace")

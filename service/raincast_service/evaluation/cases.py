@@ -80,7 +80,7 @@ class Replay:
                 ]
                 issued[max(used.time for used in inputs if used)] = step, inputs
         self.grid = scans[0].feed.grid
-        self.scoring = region.scoring
+        self.region, self.scoring = region, region.scoring
         self.usable = [time for time, scan in self.scans.items() if not scan.frame.missing]
         self.cases = [
             Case(time, step, inputs, truths)

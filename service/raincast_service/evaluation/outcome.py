@@ -1,6 +1,6 @@
 """A finished evaluation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from raincast_service.evaluation.accumulator import Accumulator
 from raincast_service.evaluation.cases import Replay
 from raincast_service.evaluation.evaluator import Method
 from raincast_service.evaluation.examples import Example
+from raincast_service.evaluation.gauges import GaugeScores
 from raincast_service.evaluation.verdict import Verdict, plural
 from raincast_service.region.settings import RegionSettings
 
@@ -21,6 +22,7 @@ class Outcome:
     accumulator: Accumulator
     examples: list[Example]
     left_out: list[str]  # sentences on what the user's options left out
+    gauges: Sequence[GaugeScores] = ()
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -54,6 +56,11 @@ class Outcome:
             scans = plural(sum(len(replay.scans) for replay in idle), "scan")
             yield f"No forecast was scored on {plural(len(idle), 'feed')} of {scans} in all."
         yield from self.left_out
+        if self.gauges and not any(sum(counts) for one in self.gauges for counts in one.ranges.values()):
+            yield (
+                "No range was checked against a gauge. That takes a model with members, rain, and a reading "
+                "whose period lies within the leads: hourly readings need leads that span an hour."
+            )
         for step in steps:
             if not self.accumulator.depth_leads(step):
                 yield (

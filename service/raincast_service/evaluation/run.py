@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from raincast import cadence
+from raincast.gauges import Readings
 from raincast_service.datasets.cache import ExactScan
 from raincast_service.datasets.decoding import Source
 from raincast_service.datasets.feeds import gather
@@ -16,6 +17,7 @@ from raincast_service.evaluation.accumulator import Accumulator
 from raincast_service.evaluation.cases import DRY_SHARE, Replay, thin
 from raincast_service.evaluation.evaluator import Evaluator, Method
 from raincast_service.evaluation.examples import pick_examples
+from raincast_service.evaluation.gauges import score_gauges
 from raincast_service.evaluation.outcome import Outcome
 from raincast_service.evaluation.rival import Rival
 from raincast_service.evaluation.verdict import plural
@@ -30,6 +32,7 @@ def evaluate(
     every: float | None,
     depths_every: int,
     skip_dry: bool,
+    readings: Readings | None = None,
 ) -> Outcome:
     """Scores one forecast in `every` so many minutes, or one from each scan."""
     console = Console(stderr=True)
@@ -39,6 +42,7 @@ def evaluate(
         replays = [Replay(feed, settings) for feed in gather(files)]
         left_out += _select(replays, methods, every, skip_dry)
         evaluators = [Evaluator(replay, methods, settings) for replay in replays]
+        gauges = score_gauges(evaluators, readings) if readings else []
         scored = (
             (each.replay, case, scores) for each in evaluators for case, scores in each.scores(depths_every)
         )
@@ -48,7 +52,8 @@ def evaluate(
         if not accumulator.forecasts:
             raise RaincastError("nothing to score: no issue time has two usable scans")
         examples = pick_examples(evaluators)
-    return Outcome(list(map(str, source.paths)), settings, methods, replays, accumulator, examples, left_out)
+    paths = list(map(str, source.paths))
+    return Outcome(paths, settings, methods, replays, accumulator, examples, left_out, gauges)
 
 
 def _select(

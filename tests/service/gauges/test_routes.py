@@ -234,3 +234,25 @@ def test_the_commands_send_readings_and_forecast_as_the_service_does(service, re
     assert offline.rain_rate.mean() == pytest.approx(12, rel=0.05)
     for name in ("rain_rate", "accumulation"):
         np.testing.assert_allclose(offline[name], served[name], rtol=0.005)
+
+
+def test_evaluate_reports_the_error_at_gauges_and_which_lie_outside_the_range(tmp_path):
+    steps, flooded = hours(0, 2), dict(list(SITES.items())[15:16])
+    (tmp_path / "scans.nc").write_bytes(netcdf(list(map(rain, steps)), list(map(at, steps))))
+    (tmp_path / "g.json").write_text(json.dumps(readings(1, 12) + readings(2, 12) + readings(2, 24, flooded)))
+    options = (
+        "--gauges",
+        tmp_path / "g.json",
+        "--set",
+        "leads=12",
+        "--every",
+        60,
+        "-o",
+        tmp_path / "out.html",
+    )
+    assert "left out" in run("evaluate", tmp_path / "scans.nc", *options).stdout
+    (found,) = json.loads((tmp_path / "out.json").read_text())["gauges"]
+    assert found["leave_one_out"]["radar_mm"] == pytest.approx(6.2, rel=0.01)
+    assert found["leave_one_out"]["adjusted_mm"] < 1
+    assert "g24-56" in (tmp_path / "out.html").read_text()
+    assert found["ranges"] == [{"method": "shipped", "below": 0, "within": 29, "above": 1}]

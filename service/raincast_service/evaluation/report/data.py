@@ -13,6 +13,7 @@ from raincast_service.evaluation.accumulator import Accumulator
 from raincast_service.evaluation.cases import Replay
 from raincast_service.evaluation.measures import BY_THRESHOLD, CATCHMENTS_KM, OF_DEPTHS, OF_FIELDS
 from raincast_service.evaluation.outcome import Outcome
+from raincast_service.evaluation.report import gauges
 
 Row = dict[str, Any]
 
@@ -57,6 +58,8 @@ def as_json(outcome: Outcome) -> str:
         "fields": [heading | _of_fields(sums) for heading, sums in leads],
         "accumulations": list(_accumulations(accumulator)),
     }
+    if outcome.gauges:
+        document["gauges"] = list(map(gauges.as_data, outcome.gauges))
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 

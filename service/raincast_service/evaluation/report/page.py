@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raincast_service.evaluation import measures
 from raincast_service.evaluation.outcome import Outcome
-from raincast_service.evaluation.report import charts, tables
+from raincast_service.evaluation.report import charts, gauges, tables
 from raincast_service.evaluation.verdict import plural
 from raincast_service.products.maps import picture
 
@@ -39,6 +39,7 @@ def as_html(outcome: Outcome) -> str:
     return environment.get_template("report.html").render(
         outcome=outcome,
         charts=charts,
+        gauges=gauges,
         tables=tables,
         measures=measures,
         picture=picture,

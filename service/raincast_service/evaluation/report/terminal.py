@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from raincast_service.evaluation.outcome import Outcome
-from raincast_service.evaluation.report import tables
+from raincast_service.evaluation.report import gauges, tables
 
 PIPE_COLUMNS = 1000  # a file has no edge to wrap at
 
@@ -24,7 +24,14 @@ def show(outcome: Outcome) -> None:
     by_lead = [tables.by_lead(accumulator, step) for step in accumulator.steps]
     depths = [tables.accumulations(accumulator, step) for step in accumulator.depth_steps]
     margins = [tables.margins(verdict)] if verdict.margins else []
-    for table in [tables.by_threshold(accumulator), *by_lead, *depths, tables.overall(outcome), *margins]:
+    for table in [
+        tables.by_threshold(accumulator),
+        *by_lead,
+        *depths,
+        *gauges.summaries(outcome.gauges),
+        tables.overall(outcome),
+        *margins,
+    ]:
         console.print(table.title, style="bold")
         console.print(_draw(table), "")
     for note in outcome.notes():
