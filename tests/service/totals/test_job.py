@@ -105,7 +105,7 @@ async def test_totals_add_up_exactly_for_a_day_in_bounded_memory(store):
     for minute in minutes:
         await radar.send(minute, seconds=draw.randint(-10, 10) * (minute < minutes[-2]))
         await radar.count()
-        accumulations = (await store.region("r")).past.accumulations
+        accumulations = (await store.region("r")).totals.accumulations
         held.append(len(accumulations))
         assert sum(len(hour.parts) for hour in accumulations) <= 14  # the steps of at most seven hours
     for name, seconds in WINDOWS.items():
@@ -205,7 +205,7 @@ async def test_what_a_burst_leaves_uncounted_is_not_covered(store, tmp_path, one
     await radar.count()
     counted = 5 * (MAX_WAITING + 9)
     assert await radar.corner("6h") == (counted / 10, counted)
-    assert len((await store.region("r")).past.scans) == 1
+    assert len((await store.region("r")).totals.scans) == 1
     await assert_no_stray_keys(store)
 
 
