@@ -24,7 +24,8 @@ def edges_of(held: Sequence[Accumulation], until: int) -> list[int]:
         if hour not in ends and not any(one.start < end < one.end for one in held):
             ends[hour] = end  # the radar was out
     ends[hour_of(until)] = until
-    return sorted({since, *ends.values()})
+    # A few minutes of rain are too little to tell a broken gauge by, so a short first hour joins the next.
+    return [since, *sorted({end for end in ends.values() if end - since >= HOUR / 2 or end == until})]
 
 
 def fit_to(
