@@ -66,9 +66,10 @@ def _score(evaluator: Evaluator, readings: Readings) -> GaugeScores | None:
         case, spans = max(options, key=lambda option: (option[1].ends - option[1].starts).sum())
         hours = (np.searchsorted(whole.hours.edges, spans.ends) - 1).clip(0, len(sound) - 1)
         kept = sound[hours, spans.gauges]
+        spans = _Spans(spans.gauges[kept], spans.starts[kept], spans.ends[kept])
         if kept.any():
             with suppress(TooFewScans):
-                for label, counts in _count(evaluator, history, case, _Spans(*(one[kept] for one in spans))):
+                for label, counts in _count(evaluator, history, case, spans):
                     ranges[label] = ranges.get(label, 0) + counts
     report = report_on(whole, readings, replay.region.settings.rain_factor)
     return GaugeScores(replay.name, report, {label: counts.tolist() for label, counts in ranges.items()})

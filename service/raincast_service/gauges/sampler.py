@@ -28,15 +28,13 @@ class Sampler:
         self.basis, self.network = basis, network
         self._steps: dict[str, Field] = {}
         rows, cols = (axis.ravel() for axis in network.pixels)
-        across = -(-network.shape[1] // tiles.SIDE)
-        tile = np.where(network.inside.repeat(network.pixels[0].shape[1]), 0, -(2**30))
-        tile += rows // tiles.SIDE * across + cols // tiles.SIDE
+        tile_rows, tile_cols = rows // tiles.SIDE, cols // tiles.SIDE
+        inside = network.inside.repeat(network.pixels[0].shape[1])
         # For each tile that has a gauge: which of the pixels lie on it, and their rows and columns there.
-        self._on_tile = {
-            divmod(number, across): (own, rows[own] % tiles.SIDE, cols[own] % tiles.SIDE)
-            for number in np.unique(tile[tile >= 0]).tolist()
-            for own in [np.flatnonzero(tile == number)]
-        }
+        self._on_tile = {}
+        for row, col in tiles.covering(tiles.whole(network.shape)):
+            if (own := np.flatnonzero(inside & (tile_rows == row) & (tile_cols == col))).size:
+                self._on_tile[row, col] = own, rows[own] % tiles.SIDE, cols[own] % tiles.SIDE
 
     @property
     def nbytes(self) -> int:
