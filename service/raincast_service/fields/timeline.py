@@ -36,7 +36,7 @@ class Timeline:
     version: str
     earlier: int | None  # the issue time, if one was asked for
     members: int
-    scale: Scale | None
+    scale: Scale | None = None
 
     @cached_property
     def dropped(self) -> set[Variable]:
