@@ -53,6 +53,10 @@ groups:
         expr: sum by (region) (max by (region, fault) (raincast_scans_disbelieved{fault!="blind"})) > 1
         labels: {severity: ticket}
         annotations: {summary: "{{ $value }} of the last scans of {{ $labels.region }} cannot be believed"}
+      - alert: RaincastGaugesFading
+        expr: max by (region) (raincast_gauge_strength) < 1
+        labels: {severity: ticket}
+        annotations: {summary: "Gauge readings for {{ $labels.region }} have stopped"}
       - alert: RaincastScansRefused
         expr: sum by (status) (increase(raincast_scans_refused_total[15m])) > 2
         labels: {severity: ticket}
