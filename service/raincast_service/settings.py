@@ -12,6 +12,8 @@ KEY = r"[A-Za-z0-9._~+/=-]{16,}"
 # 24 to 64 bytes in base64, as Standard Webhooks asks
 WEBHOOK_SECRET = r"whsec_([A-Za-z0-9+/]{4}){8,21}([A-Za-z0-9+/]{2}(==)?|[A-Za-z0-9+/]{3}=?)?"
 
+Role = Literal["write", "operator", "read"]
+
 T = TypeVar("T")
 Words = Annotated[list[T], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())]
 
@@ -32,6 +34,7 @@ class Settings(BaseSettings):
     archive_forecast_days: float = Field(14, gt=0)
     archive_reserve_gb: float = Field(5, ge=0)
     write_keys: Words[SecretStr] = Field([], validate_default=False)
+    operator_keys: Words[SecretStr] = Field([], validate_default=False)
     read_keys: Words[SecretStr] = Field([], validate_default=False)
     open_reads: bool = False
     max_regions: int = Field(1000, ge=1)
@@ -47,18 +50,17 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _keys_are_sound(self) -> Self:
-        forms = {"WRITE": (self.write_keys, KEY + r"(:[\w.-]+)*"), "READ": (self.read_keys, KEY)}
         secrets = []
-        for kind, (entries, form) in forms.items():
+        for role, entries in self.keys.items():
             for number, entry in enumerate(entries, 1):
-                if not re.fullmatch(form, entry.get_secret_value()):
+                if not re.fullmatch(KEY + r"(:[\w.-]+)*", entry.get_secret_value()):
                     raise ValueError(
-                        f"key {number} of RAINCAST_{kind}_KEYS must be 16 or more letters, digits or "
-                        "._~+/=- (try `openssl rand -hex 24`), and only a write key takes :REGION after it"
+                        f"key {number} of RAINCAST_{role.upper()}_KEYS must be 16 or more letters, digits or "
+                        "._~+/=- (try `openssl rand -hex 24`), and may have :REGION after it"
                     )
                 secrets.append(entry.get_secret_value().partition(":")[0])
         if len(set(secrets)) < len(secrets):
-            raise ValueError("a key is listed twice; give a write key all its regions, as KEY:north:south")
+            raise ValueError("a key is listed twice; give a key all its regions, as KEY:north:south")
         return self
 
     @model_validator(mode="after")
@@ -71,6 +73,10 @@ class Settings(BaseSettings):
                 "`echo whsec_$(openssl rand -base64 32)`)"
             )
         return self
+
+    @property
+    def keys(self) -> dict[Role, list[SecretStr]]:
+        return {"write": self.write_keys, "operator": self.operator_keys, "read": self.read_keys}
 
     @property
     def webhook_keys(self) -> list[bytes]:

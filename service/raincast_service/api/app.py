@@ -99,7 +99,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
         )
     app.add_middleware(AccessLog)
     app.add_middleware(FindPolicy, routers, public_paths=[r"/openapi\.json", "/static/.*"])
-    if settings.write_keys or settings.read_keys:
+    if any(settings.keys.values()):
         _declare_keys(app)
     return app
 

@@ -16,8 +16,8 @@ def places(
     rule: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="MM,MINUTES,CHANCE",
-            help="As in 20,60,0.4, for the features that have no property `rules`. Repeatable.",
+            metavar="MM,MINUTES,CHANCE[,LEVEL]",
+            help="As in 20,60,0.4,red, for the features that have no property `rules`. Repeatable.",
         ),
     ] = None,
     name_property: Annotated[
@@ -42,10 +42,12 @@ def places(
     typer.echo(f"{file}: stored {len(names)} {'place' if len(names) == 1 else 'places'} in region {region}")
 
 
-def _parse_rule(text: str) -> dict[str, float]:
+def _parse_rule(text: str) -> dict[str, object]:
+    parts = text.split(",")
+    level = {"level": parts.pop().strip()} if len(parts) == 4 else {}
     try:
-        return dict(zip(("depth_mm", "minutes", "chance"), map(float, text.split(",")), strict=True))
+        return {**dict(zip(("depth_mm", "minutes", "chance"), map(float, parts), strict=True)), **level}
     except ValueError:
         raise typer.BadParameter(
-            f"{text!r} is not three numbers, as in 20,60,0.4", param_hint="--rule"
+            f"{text!r} is not three numbers and perhaps a level, as in 20,60,0.4,red", param_hint="--rule"
         ) from None

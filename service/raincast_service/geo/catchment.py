@@ -10,12 +10,13 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import shapely
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from raincast import scans
 from raincast_service.errors import BadRequest, RaincastError, TooLarge
 from raincast_service.geo import coverage, footprint
 from raincast_service.geo.coverage import Shapes, Window
+from raincast_service.geo.exports import NamesItsFaults, areas_only, flat, mended
 from raincast_service.geo.grid import Floats, Grid
 
 MAX_VERTICES = 20_000
@@ -34,7 +35,11 @@ SLIVER = 0.01
 MIN_INSIDE = 1e-6  # of a polygon; less is rounding too
 EARTH_KM = 6371.007
 
-Position = Annotated[list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=2, max_length=4)]
+Position = Annotated[
+    list[Annotated[float, Field(allow_inf_nan=False)]],
+    Field(min_length=2, max_length=4),
+    BeforeValidator(flat),
+]
 Ring = Annotated[list[Position], Field(min_length=4, max_length=MAX_VERTICES, fail_fast=True)]
 Rings = Annotated[list[Ring], Field(min_length=1, max_length=MAX_PARTS, fail_fast=True)]
 Id = Annotated[str, Field(max_length=MAX_ID_LENGTH)] | int | Annotated[float, Field(allow_inf_nan=False)]
@@ -61,11 +66,25 @@ class MultiPolygon(BaseModel):
         return self.coordinates
 
 
-class Feature(BaseModel):
+class GeometryCollection(BaseModel):
+    """Its polygons. The lines and points that a GIS leaves beside a repaired polygon are dropped."""
+
+    type: Literal["GeometryCollection"]
+    geometries: Annotated[
+        list[Annotated[Polygon | MultiPolygon, Field(discriminator="type")]],
+        Field(max_length=MAX_PARTS, fail_fast=True),
+        BeforeValidator(areas_only),
+    ]
+
+    def parts(self) -> list[Rings]:
+        return [rings for geometry in self.geometries for rings in geometry.parts()]
+
+
+class Feature(NamesItsFaults):
     type: Literal["Feature"]
     id: Any = Field(None, description="A string or a number.")
     properties: Any = Field(None, description="An object, in which the id may be instead.")
-    geometry: Polygon | MultiPolygon = Field(discriminator="type")
+    geometry: Polygon | MultiPolygon | GeometryCollection = Field(discriminator="type")
 
     def parts(self) -> list[Rings]:
         return self.geometry.parts()
@@ -112,13 +131,15 @@ class FeatureCollection(BaseModel):
         return shapes
 
 
-GeoJSON = Polygon | MultiPolygon | Feature | FeatureCollection
+GeoJSON = Polygon | MultiPolygon | GeometryCollection | Feature | FeatureCollection
 
 
-def shape_of(geojson: Polygon | MultiPolygon | Feature) -> shapely.Geometry:
+def shape_of(geojson: Polygon | MultiPolygon | GeometryCollection | Feature) -> shapely.Geometry:
     parts = geojson.parts()
     if (count := sum(len(ring) for rings in parts for ring in rings)) > MAX_VERTICES:
         raise TooLarge(f"the polygon has {count:,} vertices; the limit is {MAX_VERTICES:,}, so simplify it")
+    if len(parts) > MAX_PARTS:
+        raise TooLarge(f"the polygon has {len(parts):,} parts; the limit is {MAX_PARTS}")
     shape = shapely.multipolygons([_polygon(rings) for rings in parts])
     if shape.length > MAX_OUTLINE_DEGREES:
         raise TooLarge(
@@ -129,7 +150,7 @@ def shape_of(geojson: Polygon | MultiPolygon | Feature) -> shapely.Geometry:
             f"the polygon's outline crosses one parallel {crossings:,} times; the limit is {MAX_CROSSINGS}, "
             "so simplify it"
         )
-    if not shape.is_valid:
+    if not (shape := mended(shape)).is_valid:
         raise BadPolygon(f"the polygon is broken: {shapely.is_valid_reason(shape)}")
     return shape
 
@@ -142,7 +163,7 @@ def _most_crossings(parts: list[Rings]) -> int:
 
 def _polygon(rings: Rings) -> shapely.Polygon:
     # In plain Python, which for a small catchment takes a fraction of numpy's time.
-    shell, *holes = ([position[:2] for position in ring] for ring in rings)
+    shell, *holes = rings
     for ring in (shell, *holes):
         for lon, lat in ring:
             if not (-180 <= lon <= 360 and -90 <= lat <= 90):

@@ -30,12 +30,15 @@ const LATE_SECONDS = 300;
 const named = (rule) => `${rule.depth_mm} mm in ${rule.minutes} min`;
 const doubt = (reason, rules = []) => `Not known${rules.length ? ` for ${rules.map(named).join(", ")}` : ""}: ${REASONS[reason] ?? reason}`;
 
-function prospect({ rule, chance, expected_at, issued_at, reached_at, easing_since }) {
-  if (expected_at === issued_at) return `${named(rule)} has fallen`;
-  if (expected_at > issued_at) return `${odds(chance)} chance of ${named(rule)}, around ${clock(expected_at)}`;
-  if (reached_at) return `${named(rule)} had fallen by ${clock(reached_at)}`;
-  return easing_since ? `Warned of ${named(rule)}, and easing` : `Nearly ${named(rule)} may fall`;
+function prospect({ rule, chance, expected_at, reached_at, observed_mm, observed_at, easing_since }) {
+  if (reached_at) return `${observed_mm.toFixed(1)} mm fell in the ${rule.minutes} min to ${clock(observed_at ?? reached_at)}`;
+  if (expected_at) return `${odds(chance)} chance of ${rule.depth_mm} mm in the ${rule.minutes} min ending about ${clock(expected_at)}`;
+  return `Warned of ${named(rule)}, ${easing_since ? "and easing" : "which may still fall"}`;
 }
+
+const LEVELS = { red: "Red", amber: "Amber", yellow: "Yellow" };
+const labelled = (warning) =>
+  `${LEVELS[warning.rule.level]}: ${inWords(warning)}${warning.acknowledged ? ` (acknowledged by ${warning.acknowledged.by})` : ""}`;
 
 function inWords(warning) {
   const { state, reason, rule, delay_seconds } = warning;
@@ -51,9 +54,11 @@ export async function readWatched(path) {
   const places = features.map(({ geometry, properties: { name } }) => {
     const own = warnings.filter(({ place }) => place === name);
     const state = own.some((warning) => warning.state === "active") ? "active" : own.length || doubts.has(name) ? "unknown" : "quiet";
-    return { name, geometry, state, words: own.map(inWords).join("\n") || (doubts.get(name) ?? "No warning") };
+    return { name, geometry, state, words: own.map(labelled).join("\n") || (doubts.get(name) ?? "No warning") };
   });
-  return places.sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
+  const ranks = new Map(warnings.map(({ place }, rank) => [place, rank]).reverse()); // the most urgent come first
+  const rank = ({ name }) => ranks.get(name) ?? warnings.length;
+  return places.sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || rank(a) - rank(b));
 }
 
 /** While the service is away, no place may look as if all were clear. */

@@ -20,6 +20,7 @@ from raincast_service.settings import Settings
 THROWAWAY = {
     "RAINCAST_REDIS_URL": "",
     "RAINCAST_WRITE_KEYS": "",
+    "RAINCAST_OPERATOR_KEYS": "",
     "RAINCAST_READ_KEYS": "",
     "RAINCAST_ARCHIVE_DIR": "",
     "RAINCAST_WEBHOOK_URL": "",

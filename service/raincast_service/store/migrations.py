@@ -71,6 +71,9 @@ def upgrade_watch(state: dict[str, Any]) -> dict[str, Any]:
 
     for warning in state["warnings"]:
         warning["reason"] = renamed(warning["reason"])
+        raised = {"change": "raised", "sent": warning["since"], "level": "amber", "chance": warning["chance"]}
+        text = "{place}: amber warning of {rule[depth_mm]:g} mm in any {rule[minutes]} minutes"
+        warning["alerts"] = [raised | {"fallen": bool(warning["reached_at"]), "text": text.format(**warning)}]
     return state | {
         "format": FORMAT,
         "blind": renamed(state["blind"]),

@@ -13,12 +13,14 @@ from raincast_service.geo.catchment import (
     EARTH_KM,
     BadPolygon,
     Catchment,
+    GeometryCollection,
     MultiPolygon,
     Polygon,
     Position,
     lay_all_over,
     shape_of,
 )
+from raincast_service.geo.exports import NamesItsFaults, first_fault
 from raincast_service.geo.grid import Grid
 from raincast_service.region.records import fingerprint
 from raincast_service.region.state import Region
@@ -27,6 +29,7 @@ from raincast_service.warnings.rules.places import (
     Geometry,
     Place,
     PlaceName,
+    PlaceProperties,
     Rules,
     check_limits,
     highest_rate,
@@ -42,19 +45,22 @@ class PointGeometry(BaseModel):
     coordinates: Position
 
 
-Outline = Annotated[PointGeometry | Polygon | MultiPolygon, Field(discriminator="type")]
+Shape = PointGeometry | Polygon | MultiPolygon | GeometryCollection
+Outline = Annotated[Shape, Field(discriminator="type")]
 
 
 class PlaceBody(BaseModel, extra="forbid"):
     name: PlaceName | None = Field(None, description="In a request it must be the one in the URL.")
     geometry: Outline
     rules: Rules
+    properties: PlaceProperties = Field({}, description="Kept as they are. Routes can choose places by them.")
 
 
 class PlaceReply(BaseModel):
     name: str
     geometry: Outline
     rules: Rules
+    properties: dict[str, Any]
 
 
 def _from_text(rules: object) -> object:
@@ -65,14 +71,19 @@ class Properties(BaseModel, extra="allow"):
     rules: Annotated[Rules | None, BeforeValidator(_from_text)] = None
 
 
-class PlaceFeature(BaseModel):
+class PlaceFeature(NamesItsFaults):
     type: Literal["Feature"]
     id: Any = Field(None, description="The name, unless the property `name` gives it.")
     properties: Properties | None = None
     geometry: Outline
 
+    @property
+    def extra(self) -> dict[str, Any]:
+        """Its properties, but for the rules."""
+        return self.properties.model_extra or {} if self.properties else {}
+
     def name(self, name_property: str | None) -> str:
-        properties = self.properties.model_extra or {} if self.properties else {}
+        properties = self.extra
         name = properties.get(name_property or "name")
         if name is None and (name_property or (name := self.id) is None):
             raise BadRequest(
@@ -82,7 +93,7 @@ class PlaceFeature(BaseModel):
         try:
             return _NAME.validate_python(name)
         except ValidationError as error:
-            raise BadRequest(f"its name: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+            raise BadRequest(f"its name: {first_fault(error)}") from None
 
 
 class PlaceCollection(BaseModel):
@@ -98,9 +109,13 @@ class PlaceCollection(BaseModel):
                     raise BadRequest(f"an earlier one is also named {name!r}")
                 if not (rules := (feature.properties and feature.properties.rules) or self.rules):
                     raise BadRequest("it has no property 'rules', and the collection has no rules for it")
+                # GET gives the name as a property, and what it gives must make the same place again.
+                own = {key: value for key, value in feature.extra.items() if (key, value) != ("name", name)}
+                bodies[name] = PlaceBody(geometry=feature.geometry, rules=rules, properties=own)
             except BadRequest as error:
                 raise BadRequest(f"feature {number}: {error}") from None
-            bodies[name] = PlaceBody(geometry=feature.geometry, rules=rules)
+            except ValidationError as error:
+                raise BadRequest(f"place {name!r}: {first_fault(error)}") from None
         return bodies
 
 
@@ -118,9 +133,15 @@ def check_places(region: Region, bodies: Mapping[str, PlaceBody]) -> Checked:
             shapes.append(shape := _shape(body.geometry))
         except RaincastError as error:
             raise type(error)(f"place {name!r}: {error}") from None
-        geometry = {"type": body.geometry.type, "coordinates": _flat(body.geometry.coordinates)}
+        geometry = _stored(body.geometry)
         vertices = int(shapely.get_num_coordinates(shape))
-        place = Place(rules=body.rules, outline=fingerprint(geometry), vertices=vertices, km2=_box_km2(shape))
+        place = Place(
+            rules=body.rules,
+            outline=fingerprint(geometry),
+            vertices=vertices,
+            km2=_box_km2(shape),
+            properties=body.properties,
+        )
         checked[name] = place, geometry
     check_limits(km2=sum(place.km2 for place, _ in checked.values()))
     if region.feed:
@@ -142,18 +163,19 @@ def _check_rules(rules: Rules, max_mm_h: float) -> None:
             )
 
 
-def _shape(outline: PointGeometry | Polygon | MultiPolygon) -> shapely.Geometry:
+def _shape(outline: Shape) -> shapely.Geometry:
     if not isinstance(outline, PointGeometry):
         return shape_of(outline)
-    lon, lat = outline.coordinates[:2]
+    lon, lat = outline.coordinates
     if not (-180 <= lon <= 360 and -90 <= lat <= 90):
         raise BadRequest(f"the point is {[lon, lat]}; GeoJSON is longitude and then latitude, in degrees")
     return shapely.Point(lon, lat)
 
 
-def _flat(coordinates: list) -> list:
-    """Without heights and measures, which a GIS may add and shapely's reader may refuse."""
-    return list(map(_flat, coordinates)) if isinstance(coordinates[0], list) else coordinates[:2]
+def _stored(outline: Shape) -> Geometry:
+    if isinstance(outline, GeometryCollection):
+        return {"type": "MultiPolygon", "coordinates": outline.parts()}
+    return outline.model_dump()
 
 
 def _box_km2(shape: shapely.Geometry) -> float:
@@ -187,7 +209,7 @@ def collection_json(places: Mapping[str, tuple[Place, bytes]]) -> bytes:
     """A `PlaceCollection`, from geometries that are JSON already."""
     features = (
         b'{"type":"Feature","id":%b,"properties":%b,"geometry":%b}'
-        % (to_json(name), to_json({"name": name, "rules": place.rules}), geometry)
+        % (to_json(name), to_json({**place.properties, "name": name, "rules": place.rules}), geometry)
         for name, (place, geometry) in places.items()
     )
     return b'{"type":"FeatureCollection","features":[%b]}' % b",".join(features)

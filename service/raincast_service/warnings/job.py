@@ -14,6 +14,7 @@ from redis.exceptions import RedisError
 from raincast_service import job_metrics
 from raincast_service.fields.members import mean_depths
 from raincast_service.fields.zones import Zones
+from raincast_service.geo.exports import mended
 from raincast_service.geo.grid import Grid
 from raincast_service.region.records import ForecastRecord
 from raincast_service.region.state import NotFound, Region
@@ -173,7 +174,7 @@ async def _layout(store: Store, region: Region, version: str) -> PlacesOnGrid:
 
 
 def _lay_out(version: str, grid: Grid, places: dict[str, tuple[Place, bytes]]) -> PlacesOnGrid:
-    shapes = [shapely.from_geojson(geometry) for _, geometry in places.values()]
+    shapes = [mended(shapely.from_geojson(geometry)) for _, geometry in places.values()]
     inside = {name: one for name, one in zip(places, lay_places(grid, shapes), strict=True) if one}
     rules = {name: places[name][0].rules for name in inside}
     means = PlaceMeans([places[name][0].outline for name in inside], Zones(list(inside.values())))

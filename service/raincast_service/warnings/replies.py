@@ -1,7 +1,8 @@
 """The warnings that are in force, and those that have ended."""
 
+from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import chain
 
 from pydantic import BaseModel, Field
 
@@ -16,16 +17,9 @@ from raincast_service.warnings.store import Watches
 
 COLUMNS = [
     *("id", "place", "depth_mm", "minutes", "rule_chance", "state", "reason", "chance", "expected_at"),
-    *(
-        "since",
-        "issued_at",
-        "ended_at",
-        "covered_share",
-        "observed_mm",
-        "reached_at",
-        "outcome",
-        "delay_seconds",
-    ),
+    *("since", "issued_at", "ended_at", "covered_share", "observed_mm", "reached_at", "outcome"),
+    *("delay_seconds", "level", "notice_minutes", "raised_chance", "peak_chance"),
+    *("acknowledged_by", "acknowledged_at"),
 ]
 
 
@@ -36,10 +30,12 @@ class WarningList(BaseModel):
         return as_csv(COLUMNS, self._rows())
 
     def _rows(self) -> list[dict[str, object]]:
-        return [
-            {**one.rule.model_dump(), "rule_chance": one.rule.chance, **one.model_dump(mode="json")}
-            for one in self.warnings
-        ]
+        rows = []
+        for one in self.warnings:
+            row = one.model_dump(mode="json")
+            seen = {f"acknowledged_{name}": value for name, value in (row["acknowledged"] or {}).items()}
+            rows.append({**row["rule"], "rule_chance": one.rule.chance, **row, **seen})
+        return rows
 
 
 class UnknownPlace(BaseModel):
@@ -86,7 +82,7 @@ async def warnings_of(watches: Watches, region: Region, watch: Watch, clock: flo
         unknown = {name: [Unjudged(reason=reason)] for name in names}
     warned = {warning.place for warning in watch.warnings}
     return WarningsResponse(
-        warnings=watch.warnings,
+        warnings=sorted(watch.warnings, key=lambda warning: warning.urgency),
         unknown=[UnknownPlace.of(name, why) for name, why in unknown.items() if name not in warned],
         issued_at=None if watch.issued_at is None else utc(watch.issued_at),
         delay_seconds=watch.delay_seconds,
@@ -95,6 +91,19 @@ async def warnings_of(watches: Watches, region: Region, watch: Watch, clock: flo
     )
 
 
-def history_of(ended: list[bytes], place: str | None, limit: int) -> WarningList:
-    warnings = map(RainWarning.model_validate_json, ended)
-    return WarningList(warnings=list(islice((one for one in warnings if place in (None, one.place)), limit)))
+def history_of(
+    in_force: list[RainWarning],
+    ended: list[bytes],
+    place: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Iterator[RainWarning]:
+    """Those that were in force at some time between `since` and `until`, or whose depth fell then."""
+    for one in chain(in_force, map(RainWarning.model_validate_json, ended)):
+        if (
+            place in (None, one.place)
+            and not (until and min(one.since, one.reached_at or one.since) > until)
+            # A withdrawal's `ended_at` is by the clock, which in a replay is not the time of the rain.
+            and not (since and one.ended_at and one.issued_at < since)
+        ):
+            yield one

@@ -31,13 +31,13 @@ from raincast_service.region.records import Event, utc
 from raincast_service.region.state import FORMAT, NotFound, Region
 from raincast_service.store import migrations
 from raincast_service.store.regions import WATCH_DUE, Store, UnknownFormat, key
-from raincast_service.warnings.rules.places import Geometry, Place, check_limits
+from raincast_service.warnings.rules.places import MAX_PLACES, MAX_RULES, Geometry, Place, check_limits
 from raincast_service.warnings.rules.warning import RainWarning
 from raincast_service.warnings.rules.watch import Notice, WarningChange, Watch
 
 HISTORY_SECONDS = 30 * 24 * 3600
-MAX_HISTORY = 10_000  # about 6 MB
-MAX_CHANGES = 5000  # as many as one forecast can cause
+MAX_HISTORY = 10_000
+MAX_CHANGES = 2 * MAX_PLACES * MAX_RULES  # one forecast can have every rule raised and reached
 CHANGES_SECONDS = 24 * 3600
 
 Edits = Mapping[str, tuple[Place, Geometry] | None]  # None removes a place
@@ -110,10 +110,14 @@ class Watches:
             raise _no_place(region, name)
         return Place.model_validate_json(place), json.loads(geometry)
 
-    async def history(self, region: str) -> list[bytes]:
-        """The JSON of each `RainWarning` that has ended, newest first."""
-        oldest = time.time() - HISTORY_SECONDS
-        return await self._redis.zrevrangebyscore(_key(region, "history"), math.inf, oldest)
+    async def record(
+        self, region: str, seconds: float = HISTORY_SECONDS
+    ) -> tuple[list[RainWarning], list[bytes]]:
+        """The warnings in force, and the JSON of those that ended in the last `seconds`, newest first."""
+        reads = self._redis.pipeline().mget(_key(region, "state"), _key(region, "full"))
+        reads.zrevrangebyscore(_key(region, "history"), math.inf, time.time() - seconds)
+        state, ended = await reads.execute()
+        return _watch(region, *state).warnings[::-1], ended
 
     async def changes(self, region: str, event: Event, after: int) -> list[tuple[int, str]]:
         """The number and the JSON of each change that an event stands for."""
@@ -147,6 +151,16 @@ class Watches:
             return watch.edit(old, new, region.totals.until or 0, utc(int(time.time())))
 
         await self.update(name, change, old)
+
+    async def acknowledge(self, name: str, warning_id: str, by: str) -> RainWarning:
+        found = []
+
+        def change(_: Region, watch: Watch, __: Pipeline) -> list[WarningChange]:
+            found.append(watch.find(warning_id))
+            return watch.acknowledge(warning_id, by, utc(int(time.time())))
+
+        await self.update(name, change)
+        return found[-1]
 
     async def withdraw_all(self, name: str) -> None:
         """Before a region is deleted, which must also work if it is damaged or Redis is full."""

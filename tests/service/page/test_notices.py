@@ -110,7 +110,7 @@ def test_watched_places_show_their_warnings_and_never_a_false_all_clear(ui, regi
     expect(ui["#others"]).to_have_text("WeirNot known for 2 mm in 30 min: too little has been observed")
     region.feed(range(3, 7))  # the rules' half hour
     ui.poll()
-    expect(ui["#warned"]).to_contain_text(f"{brook}Over 95% chance of 2 mm in 30 min, around")
+    expect(ui["#warned"]).to_contain_text(f"{brook}Amber: Over 95% chance of 2 mm in the 30 min ending")
     expect(ui[".leaflet-tooltip"]).to_have_text(brook)
     expect(ui["#tally"]).to_have_text("1 place with no warning")
     assert ui["path.active"].get_attribute("stroke") != ui["path.quiet"].get_attribute("stroke")

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from raincast_service.api.problems import problem
-from raincast_service.settings import Settings
+from raincast_service.settings import Role, Settings
 
 COOKIE = "raincast_key"  # the map page sets it, so that its key is in no URL
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
@@ -25,13 +25,13 @@ REGION = re.compile(r"/v1/regions/([^/]+)")
 @dataclass(frozen=True)
 class Key:
     digest: bytes
-    writes: bool
+    role: Role
     regions: frozenset[str]  # none stands for all
 
     @classmethod
-    def parse(cls, entry: SecretStr, *, writes: bool) -> Key:
+    def parse(cls, entry: SecretStr, role: Role) -> Key:
         secret, *regions = entry.get_secret_value().split(":")
-        return cls(_digest(secret), writes, frozenset(regions))
+        return cls(_digest(secret), role, frozenset(regions))
 
 
 def _digest(secret: str) -> bytes:
@@ -62,8 +62,7 @@ class AuthMiddleware:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._keys = [Key.parse(entry, writes=True) for entry in settings.write_keys]
-        self._keys += [Key.parse(entry, writes=False) for entry in settings.read_keys]
+        self._keys = [Key.parse(entry, role) for role, entries in settings.keys.items() for entry in entries]
         self._private = bool(self._keys) and not settings.open_reads
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -103,7 +102,7 @@ class AuthMiddleware:
         if not bearer:
             token = scope["state"]["url_key"] or cookie_parser(headers.get("cookie", "")).get(COOKIE, "")
         key = self._find(token.strip())
-        if key and key.writes and not bearer:  # URLs get logged, and browsers send cookies unasked
+        if key and key.role != "read" and not bearer:  # URLs get logged, and browsers send cookies unasked
             key = None
         scope["state"]["known"] = key is not None
         if not writing and scope["policy"].public:
@@ -112,8 +111,11 @@ class AuthMiddleware:
             sent = "the key is not accepted" if token else "no key was sent"
             ways = "" if writing else ", or a read key as ?key=KEY"
             return problem(401, f"{sent}: send one in the header Authorization: Bearer KEY{ways}", CHALLENGE)
-        if writing and not key.writes:
-            return problem(403, "this is a read key, and the request needs a write key")
+        if writing and key.role == "read":
+            needed = "an operator key or a write key" if scope["policy"].operators else "a write key"
+            return problem(403, f"this is a read key, and the request needs {needed}")
+        if writing and key.role == "operator" and not scope["policy"].operators:
+            return problem(403, "this is an operator key, and the request needs a write key")
         if key.regions and region_of(scope) not in key.regions:
             return problem(403, f"this key is only for the regions {', '.join(sorted(key.regions))}")
         return None

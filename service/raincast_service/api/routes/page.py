@@ -48,7 +48,7 @@ async def get_map_settings(request: Request) -> dict[str, str | bool | None]:
     return {
         "basemap_url": settings.basemap_url,
         "basemap_attribution": settings.basemap_attribution,
-        "writes_need_key": bool(settings.write_keys or settings.read_keys),
+        "writes_need_key": any(settings.keys.values()),
     }
 
 

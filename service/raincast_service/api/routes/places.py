@@ -57,7 +57,7 @@ async def get_places(request: Request, region: RegionName) -> Response:
 
 
 @router.post("/v1/regions/{region}/places")
-@Policy(max_bytes=MAX_GEOJSON_BYTES)
+@Policy(max_bytes=MAX_GEOJSON_BYTES, operators=True)
 async def post_places(
     request: Request,
     region: RegionName,
@@ -71,19 +71,19 @@ async def post_places(
 
 
 @router.put("/v1/regions/{region}/places/{name:path}")
-@Policy(max_bytes=MAX_GEOJSON_BYTES)
+@Policy(max_bytes=MAX_GEOJSON_BYTES, operators=True)
 async def put_place(
     request: Request,
     region: RegionName,
     name: NewName,
     place: Annotated[PlaceBody, Body(openapi_examples=ONE)],
 ) -> PlaceReply:
-    """Watch a GeoJSON Point, Polygon or MultiPolygon, with up to five rules.
+    """Watch a GeoJSON Point, Polygon or MultiPolygon, with up to 20 rules.
 
-    A warning in force stays if its rule and the geometry do. Otherwise it is withdrawn.
+    A warning in force stays if the geometry and its rule's depth and minutes do. Otherwise it is withdrawn.
     """
     await _store(request, region, {name: place})
-    return PlaceReply(name=name, geometry=place.geometry, rules=place.rules)
+    return PlaceReply(name=name, geometry=place.geometry, rules=place.rules, properties=place.properties)
 
 
 @router.get("/v1/regions/{region}/places/{name:path}")
@@ -91,10 +91,11 @@ async def get_place(request: Request, region: RegionName, name: Name) -> PlaceRe
     """One place, in a form that PUT takes back."""
     await services(request).cache.get(region)
     place, geometry = await Watches(services(request).store).place(region, name)
-    return PlaceReply.model_validate({"name": name, "geometry": geometry, "rules": place.rules})
+    return PlaceReply.model_validate({"name": name, "geometry": geometry, **dict(place)})
 
 
 @router.delete("/v1/regions/{region}/places/{name:path}", status_code=204)
+@Policy(operators=True)
 async def delete_place(request: Request, region: RegionName, name: Name) -> None:
     """Stop watching a place. Its warnings are withdrawn, and their history stays."""
     await Watches(services(request).store).edit(region, {name: None})

@@ -3,14 +3,14 @@
 Nothing here touches Redis. The JSON of a warning is part of the stored format.
 """
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
 from raincast_service.region.records import token, utc
 from raincast_service.warnings.rules.assessment import MIN_COVERED_SHARE, Assessment, Doubt
-from raincast_service.warnings.rules.places import Rule
+from raincast_service.warnings.rules.places import RANKS, Level, Rule
 
 # A warning clears once it has failed to hold for this long. Forecasts are not counted, because one can be
 # made again, and because a feed with a short step would clear after a minute's lull.
@@ -33,6 +33,29 @@ REASONS: dict[Reason, str] = {
 }
 
 
+EXERCISE = "EXERCISE: "  # starts every text of a drill
+
+Change = Literal["raised", "reached", "changed", "acknowledged", "unknown", "resumed", "cleared", "withdrawn"]
+# The changes that people are told of. A warning stays in force through the others.
+NEWS: tuple[Change, ...] = ("raised", "reached", "changed", "cleared", "withdrawn")
+
+
+class Acknowledgement(BaseModel):
+    by: str
+    at: datetime
+
+
+class Alert(BaseModel):
+    """A warning as it stood at one of its changes."""
+
+    change: Change
+    sent: datetime = Field(description="By the clock, also in a replay.")
+    level: Level
+    chance: float | None
+    fallen: bool = Field(description="Whether the depth had been reached.")
+    text: str
+
+
 class RainWarning(BaseModel):
     id: str = Field(default_factory=token)
     region: str
@@ -41,6 +64,8 @@ class RainWarning(BaseModel):
     state: Literal["active", "unknown", "cleared", "withdrawn"] = "active"
     reason: Reason | None = Field(None, description="Why the state is unknown.")
     chance: float | None = Field(None, description="By the forecast of `issued_at`. Null while unknown.")
+    raised_chance: float | None = Field(None, description="When it was raised. Null if it came unforeseen.")
+    peak_chance: float | None = Field(None, description="The highest before the depth fell.")
     expected_at: datetime | None = Field(None, description="When the depth is reached, if it is.")
     since: datetime = Field(description="The time of the newest scan when it was raised.")
     issued_at: datetime = Field(description="The time of the newest scan when it was last assessed.")
@@ -52,6 +77,17 @@ class RainWarning(BaseModel):
     observed_at: datetime | None = Field(None, description="When those minutes ended.")
     reached_at: datetime | None = Field(None, description="When the observed depth reached the rule's.")
     may_be_hidden: bool = Field(False, description="The depth could have fallen without being observed.")
+    acknowledged: Acknowledgement | None = None
+    exercise: bool = Field(False, description="Its region is holding a drill.")
+    alerts: list[Alert] = Field(default_factory=list, description="What has been said of it, oldest first.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notice_minutes(self) -> float | None:
+        """How long before the depth fell it was raised: 0 if it came unforeseen, and null until it falls."""
+        if not self.reached_at:
+            return None
+        return round(max((self.reached_at - self.since).total_seconds(), 0) / 60, 1)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -67,23 +103,49 @@ class RainWarning(BaseModel):
     @property
     def text(self) -> str:
         """The warning in a sentence, as plain text."""
-        if self.state != "active":
-            fallen = ", which has fallen," if self.reason and self.reached_at else ""
-            cause = f": {REASONS[self.reason]}" if self.reason else ""
-            return f"{self.place}: the warning of {self.rule.text}{fallen} is {self.state}{cause}"
-        delay = self.delay_seconds or 0
-        late = f" (the radar is {delay / 60:.0f} minutes late)" if delay > STATED_DELAY_SECONDS else ""
-        return f"{self.place}: {self._prospect()}{late}"
+        return EXERCISE * self.exercise + self.sentence(UTC)
 
-    def _prospect(self) -> str:
-        rain = self.rule.text
-        if self.expected_at == self.issued_at:
-            return f"{rain} has fallen"
-        if self.expected_at and self.expected_at > self.issued_at:
-            return f"{self.chance:.0%} chance of {rain}, around {self.expected_at:%H:%M} UTC"
+    @property
+    def urgency(self) -> tuple[object, ...]:
+        """Sorts by level, then rain that has fallen first, and then by how soon the rain is due."""
+        due = self.reached_at or self.expected_at
+        return bool(self.ended_at), RANKS[self.rule.level], not due, due, -(self.chance or 0), self.place
+
+    def sentence(self, zone: tzinfo) -> str:
+        """A rule's minutes come with the time that they end, or they would read as minutes from now."""
+        rule, head = self.rule, f"{self.place}: {self.rule.level}"
+        if self.state != "active":
+            cause = f": {REASONS[self.reason]}" if self.reason else ""
+            fallen = f"; {self._fallen(zone)}" if self.reached_at else ""
+            return f"{head} warning of {rule.text} is {self.state}{cause}{fallen}"
         if self.reached_at:
-            return f"{rain} had fallen by {self.reached_at:%H:%M} UTC"
-        return f"the warning of {rain} is easing" if self.easing_since else f"nearly {rain} may fall"
+            news = f"{head} level of {rule.depth_mm:g} mm reached, {self._fallen(zone)}"
+        elif self.expected_at:
+            news = (
+                f"{head}, {self.chance:.0%} chance of {rule.depth_mm:g} mm in the {rule.duration} ending "
+                f"about {self.expected_at.astimezone(zone):%H:%M %Z}"
+            )
+        else:
+            news = f"{head} warning of {rule.text} {'is easing' if self.easing_since else 'still holds'}"
+        delay = self.delay_seconds or 0
+        return news + (
+            f" (the radar is {delay / 60:.0f} minutes late)" if delay > STATED_DELAY_SECONDS else ""
+        )
+
+    def _fallen(self, zone: tzinfo) -> str:
+        end = (self.observed_at or self.issued_at).astimezone(zone)
+        return f"{self.observed_mm:.1f} mm fell in the {self.rule.duration} to {end:%H:%M %Z}"
+
+    def note(self, change: Change, sent: datetime) -> None:
+        alert = Alert(
+            change=change,
+            sent=sent,
+            level=self.rule.level,
+            chance=self.chance,
+            fallen=bool(self.reached_at),
+            text=self.text,
+        )
+        self.alerts = [*self.alerts, alert]  # a new list, because copies of the warning share the old one
 
     def lose(self, reason: Reason) -> None:
         self.state, self.reason = "unknown", reason
@@ -130,3 +192,6 @@ class RainWarning(BaseModel):
         if self.state != "unknown":
             self.chance = round(found.chance, 4)
             self.expected_at = None if found.expected is None else utc(found.expected)
+            if not self.reached_at:
+                self.raised_chance = self.raised_chance or self.chance
+                self.peak_chance = max(self.peak_chance or 0, self.chance)

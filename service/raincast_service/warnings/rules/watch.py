@@ -5,8 +5,8 @@ Nothing here touches Redis. The JSON of a `Watch` is part of the stored format. 
 """
 
 import math
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -14,10 +14,17 @@ from pydantic import BaseModel, Field
 from raincast import cadence
 from raincast_service.region.records import ForecastRecord, token, utc
 from raincast_service.region.staleness import STALE_STEPS
-from raincast_service.region.state import FORMAT, Region
+from raincast_service.region.state import FORMAT, NotFound, Region
 from raincast_service.warnings.rules.assessment import Assessment
-from raincast_service.warnings.rules.places import Place, Rule
-from raincast_service.warnings.rules.warning import REASONS, RainWarning, Reason
+from raincast_service.warnings.rules.places import Level, Place, Rule, successors
+from raincast_service.warnings.rules.warning import (
+    NEWS,
+    REASONS,
+    Acknowledgement,
+    Change,
+    RainWarning,
+    Reason,
+)
 
 # A late forecast is used until its last lead has passed, or up to this delay if that is longer.
 ALLOWED_DELAY_SECONDS = 30 * 60
@@ -29,7 +36,7 @@ Findings = Mapping[str, Mapping[Rule, Assessment] | None]
 
 
 class WarningChange(NamedTuple):
-    kind: Literal["raised", "unknown", "resumed", "cleared", "withdrawn"]
+    kind: Change
     warning: RainWarning
 
 
@@ -40,6 +47,14 @@ class Notice(NamedTuple):
     reason: Reason | None
     places: list[str] | None  # None for the whole region
     text: str
+
+
+class _Standing(NamedTuple):
+    """What a warning's changes are told from."""
+
+    state: str
+    reached: bool
+    level: Level
 
 
 class Unjudged(BaseModel):
@@ -54,6 +69,7 @@ class Watch(BaseModel):
     region: str
     places_version: str | None = None
     raised: int = 0
+    exercise: bool = False
     warnings: list[RainWarning] = []  # in force
     unknown: dict[str, list[Unjudged]] = {}  # by place; it does not apply while the region is blind
 
@@ -74,6 +90,28 @@ class Watch(BaseModel):
     ended_hits: list[tuple[str, Rule, int]] = []
 
     notices: list[Notice] = Field([], exclude=True)  # that have come up since it was read
+
+    def mark(self, *, exercise: bool) -> None:
+        self.exercise = exercise
+        for warning in self.warnings:
+            if warning.exercise != exercise:
+                warning.exercise = exercise
+
+    def acknowledge(self, warning_id: str, by: str, now: datetime) -> list[WarningChange]:
+        """The first acknowledgement stands."""
+        warning = self.find(warning_id)
+        if warning.acknowledged:
+            return []
+        warning.acknowledged = Acknowledgement(by=by, at=now)
+        return [WarningChange("acknowledged", warning.model_copy())]
+
+    def find(self, warning_id: str) -> RainWarning:
+        for warning in self.warnings:
+            if warning.id == warning_id:
+                return warning
+        raise NotFound(
+            f"region {self.region!r} has no warning {warning_id[:80]!r} in force; it may have ended"
+        )
 
     def expires_at(self, region: Region) -> float:
         """The clock at which the next forecast is overdue."""
@@ -189,6 +227,7 @@ class Watch(BaseModel):
     ) -> list[WarningChange]:
         """A warning whose rule or outline has gone is withdrawn, which says nothing of the rain.
 
+        A rule whose level or chance has changed is still the same rule.
         `counted` is the time up to which the region's rain has been counted.
         """
         self.places_version, before = token(), self._states()
@@ -203,9 +242,18 @@ class Watch(BaseModel):
         if not new:
             self.issued_at = self.counted_until = self.settled_until = None
             self.blind, self.interrupted = "pending", False
+        heirs = {
+            name: successors(place.rules, new[name].rules)
+            for name, place in old.items()
+            if name in new and new[name].outline == place.outline
+        }
+        self.ended_hits = [
+            (name, heirs.get(name, {}).get(rule, rule), ended) for name, rule, ended in self.ended_hits
+        ]
         for warning in self.warnings:
-            place = new.get(warning.place)
-            if not (place and warning.rule in place.rules and place.outline == old[warning.place].outline):
+            if rule := heirs.get(warning.place, {}).get(warning.rule):
+                warning.rule = rule
+            else:
                 warning.state, warning.reason, warning.ended_at = "withdrawn", None, now
         return self._changes(before)
 
@@ -235,7 +283,7 @@ class Watch(BaseModel):
 
     def _raise(self, place: str, rule: Rule, now: datetime) -> RainWarning:
         warning = RainWarning(region=self.region, place=place, rule=rule, since=now, issued_at=now)
-        warning.delay_seconds = self.delay_seconds
+        warning.delay_seconds, warning.exercise = self.delay_seconds, self.exercise
         self.warnings.append(warning)
         self.raised += 1
         return warning
@@ -264,19 +312,30 @@ class Watch(BaseModel):
     def _held(self) -> dict[tuple[str, Rule], RainWarning]:
         return {(warning.place, warning.rule): warning for warning in self.warnings}
 
-    def _states(self) -> dict[str, str]:
-        return {warning.id: warning.state for warning in self.warnings}
+    def _states(self) -> dict[str, _Standing]:
+        return {one.id: _Standing(one.state, bool(one.reached_at), one.rule.level) for one in self.warnings}
 
-    def _changes(self, before: Mapping[str, str]) -> list[WarningChange]:
+    def _changes(self, before: Mapping[str, _Standing]) -> list[WarningChange]:
         """Also lets go of the warnings that have ended."""
-        changes = []
+        changes, sent = [], datetime.now(UTC).replace(microsecond=0)
         for warning in self.warnings:
-            if warning.id not in before:
-                changes.append(WarningChange("raised", warning.model_copy()))
-            elif (state := warning.state) != before[warning.id]:
-                changes.append(WarningChange("resumed" if state == "active" else state, warning.model_copy()))
+            for kind in _kinds(warning, before.get(warning.id)):
+                if kind in NEWS:
+                    warning.note(kind, sent)
+                changes.append(WarningChange(kind, warning.model_copy()))
         self.warnings = [warning for warning in self.warnings if not warning.ended_at]
         return changes
+
+
+def _kinds(warning: RainWarning, before: _Standing | None) -> Iterator[Change]:
+    if before is None:
+        yield "raised"
+    elif warning.rule.level != before.level:
+        yield "changed"
+    if warning.reached_at and not (before and before.reached):
+        yield "reached"
+    if before and warning.state != before.state:
+        yield "resumed" if warning.state == "active" else warning.state
 
 
 def _listed(places: list[str]) -> str:
