@@ -88,6 +88,13 @@ class RegionSettings(ReadSettings):
         None, discriminator="type", description="Polygons in which the radar is never to be believed."
     )
     replay: bool = Field(False, description="The feed replays the past, so forecasts never count as stale.")
+    drill: bool = Field(False, description="A replay sends its messages after all, marked as an exercise.")
+
+    @model_validator(mode="after")
+    def _only_a_replay_drills(self) -> Self:
+        if self.drill and not self.replay:
+            raise ValueError("drill needs replay, or real warnings would be marked as an exercise")
+        return self
 
     def relation(self) -> ZR:
         return self.zr.as_zr()
