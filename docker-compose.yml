@@ -5,6 +5,8 @@ name: raincast
 
 # RAINCAST_ARCHIVE_DIR names a folder of the host, which user 10001 may write to, or the volume `archive`.
 x-archive-volume: &archive-volume "${RAINCAST_ARCHIVE_DIR:-archive}:/archive"
+# RAINCAST_NOTIFY_FILE names a file of the host, which user 10001 may read.
+x-notify-volume: &notify-volume "${RAINCAST_NOTIFY_FILE:-/dev/null}:/notify.yml:ro"
 
 # A setting with no value here is passed on from .env or the shell, if it is set there.
 x-settings: &settings
@@ -15,6 +17,9 @@ x-settings: &settings
   RAINCAST_ARCHIVE_RESERVE_GB:
   RAINCAST_WEBHOOK_URL:
   RAINCAST_WEBHOOK_SECRET:
+  RAINCAST_NOTIFY_FILE: ${RAINCAST_NOTIFY_FILE:+/notify.yml}
+  RAINCAST_PUBLIC_URL:
+  RAINCAST_HEARTBEAT_URL:
   RAINCAST_LEASE_SECONDS:
   RAINCAST_LOG_LEVEL:
 
@@ -73,6 +78,7 @@ services:
       <<: *settings
       RAINCAST_WRITE_KEYS: "${RAINCAST_WRITE_KEYS:?put one in .env, from `openssl rand -hex 24`}"
       RAINCAST_READ_KEYS: "${RAINCAST_READ_KEYS?put one in .env, or leave it empty there and set RAINCAST_OPEN_READS=true}"
+      RAINCAST_OPERATOR_KEYS:
       RAINCAST_OPEN_READS:
       RAINCAST_MAX_REGIONS:
       RAINCAST_MAX_UPLOADS:
@@ -83,6 +89,7 @@ services:
       RAINCAST_BASEMAP_ATTRIBUTION:
     volumes:
       - *archive-volume
+      - *notify-volume
     # On the host's loopback, for a TLS proxy: keys must not cross a network in plain HTTP.
     ports:
       - "127.0.0.1:${RAINCAST_PORT:-8000}:8000"
@@ -106,6 +113,7 @@ services:
     volumes:
       - "${RAINCAST_WEIGHTS_DIR:-./weights}:/weights:ro"
       - *archive-volume
+      - *notify-volume
     stop_grace_period: 60s
     healthcheck:
       test: [CMD, raincast, worker, --check]

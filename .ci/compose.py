@@ -15,10 +15,16 @@ from raincast_service.settings import Settings
 ROOT = Path(__file__).parents[1]
 SECRETS = {"RAINCAST_WRITE_KEYS": "w", "RAINCAST_READ_KEYS": "r", "RAINCAST_REDIS_PASSWORD": "p"}
 CPU = {"COMPOSE_FILE": "docker-compose.yml:docker/compose.cpu.yml"}
-# Folders of the host, and where the containers find them.
-MOUNTS = {"RAINCAST_ARCHIVE_DIR": "/archive", "RAINCAST_WEIGHTS_DIR": "/weights"}
+# Folders and files of the host, and where the containers find them.
+MOUNTS = {
+    "RAINCAST_ARCHIVE_DIR": "/archive",
+    "RAINCAST_WEIGHTS_DIR": "/weights",
+    "RAINCAST_NOTIFY_FILE": "/notify.yml",
+}
 # A setting that matches neither of these patterns must reach the API.
-BOTH = re.compile(r"RAINCAST_(REDIS_URL|LOG_LEVEL|LEASE_SECONDS|(ARCHIVE|WEBHOOK)_\w+)")
+BOTH = re.compile(
+    r"RAINCAST_(REDIS_URL|LOG_LEVEL|LEASE_SECONDS|(ARCHIVE|WEBHOOK|NOTIFY|PUBLIC|HEARTBEAT)_\w+)"
+)
 WORKER = re.compile(r"RAINCAST_(MODEL|MAX_MODELS|WEIGHTS_DIR|DEVICE)|OMP_NUM_THREADS")
 UNUSED = {"RAINCAST_DATA_DIR"}  # for a Redis that `serve` starts itself
 
@@ -39,8 +45,9 @@ def services(variables: dict[str, str]) -> dict:
 
 
 def documented() -> set[str]:
-    """The variables in the first column of the table of settings."""
-    section = (ROOT / "docs/operations.md").read_text().partition("## Environment")[2].partition("\n## ")[0]
+    """The variables in the first column of the tables of settings."""
+    pages = ((ROOT / "docs" / name).read_text() for name in ("operations.md", "notifications.md"))
+    section = "".join(page.partition("## Environment")[2].partition("\n## ")[0] for page in pages)
     return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
 
 

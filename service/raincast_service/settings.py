@@ -47,6 +47,19 @@ class Settings(BaseSettings):
     basemap_attribution: str = ""
     webhook_url: Secret[AnyHttpUrl] | None = None  # such a URL often holds a token
     webhook_secret: Words[SecretStr] = Field([], validate_default=False)
+    notify_file: Path | None = None
+    heartbeat_url: Secret[AnyHttpUrl] | None = None
+    public_url: AnyHttpUrl | None = None
+
+    @model_validator(mode="after")
+    def _links_can_be_made(self) -> Self:
+        if self.notify_file and not self.public_url:
+            raise ValueError(
+                "RAINCAST_NOTIFY_FILE needs RAINCAST_PUBLIC_URL, the address at which people open the map"
+            )
+        if (url := self.public_url) and (url.username or url.password or url.query or url.fragment):
+            raise ValueError("RAINCAST_PUBLIC_URL goes into every message, so it takes no password, ? or #")
+        return self
 
     @model_validator(mode="after")
     def _keys_are_sound(self) -> Self:
@@ -77,6 +90,11 @@ class Settings(BaseSettings):
     @property
     def keys(self) -> dict[Role, list[SecretStr]]:
         return {"write": self.write_keys, "operator": self.operator_keys, "read": self.read_keys}
+
+    @property
+    def public_base(self) -> str:
+        """What a path is added to, to make a link. It is empty if no public URL is set."""
+        return str(self.public_url or "").rstrip("/")
 
     @property
     def webhook_keys(self) -> list[bytes]:

@@ -1,4 +1,4 @@
-"""A receiver of webhooks that takes every message."""
+"""A receiver of webhooks that takes every message, unless its `answer` is replaced."""
 
 import base64
 import json
@@ -8,12 +8,24 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Hook(ThreadingHTTPServer):
+    request_queue_size = 64
+
     def __init__(self):
-        self.messages = messages = []
+        self.messages, self.pings, hook = [], [], self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                messages.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                hook.messages.append(
+                    message := json.loads(self.rfile.read(int(self.headers["content-length"])))
+                )
+                status, headers = hook.answer(message)
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+
+            def do_GET(self):
+                hook.pings.append(self.path)
                 self.send_response(204)
                 self.end_headers()
 
@@ -25,6 +37,9 @@ class Hook(ThreadingHTTPServer):
             "webhook_url": f"http://127.0.0.1:{self.server_port}/",
             "webhook_secret": f"whsec_{base64.b64encode(bytes(32)).decode()}",
         }
+
+    def answer(self, message):
+        return 204, {}
 
     def of(self, region, kind):
         """The data of a region's messages whose type starts with `kind`."""

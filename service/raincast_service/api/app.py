@@ -18,6 +18,7 @@ from raincast_service.api.middleware.auth import AuthMiddleware
 from raincast_service.api.middleware.compression import Compression
 from raincast_service.api.policy import FindPolicy
 from raincast_service.api.routes import (
+    alerts,
     area,
     downloads,
     events,
@@ -30,6 +31,7 @@ from raincast_service.api.routes import (
     page,
     places,
     point,
+    record,
     regions,
     scores,
     warnings,
@@ -79,7 +81,7 @@ def create_app(store: Store, settings: Settings) -> FastAPI:
     )
     # Routes are tried in order, so those that are polled most come first.
     often = polled, scores, regions, forecast, point, maps
-    others = warnings, places, events, area, frames, gauges, downloads, health, metrics, page
+    others = warnings, alerts, record, places, events, area, frames, gauges, downloads, health, metrics, page
     routers = [module.router for module in (*often, *others)]
     for router in routers:
         app.include_router(router)

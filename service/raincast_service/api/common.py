@@ -99,6 +99,13 @@ def tagged(
     return unchanged or Response(reply.model_dump_json(), 200, caching(etag, stale=stale), JSON)
 
 
+def tagged_body(request: Request, body: bytes, media_type: str, *, stale: bool | None = None) -> Response:
+    """The same for a body that is already written."""
+    etag = f'W/"{fingerprint(body)}"'
+    unchanged = not_modified(request, etag, stale=stale)
+    return unchanged or Response(body, 200, caching(etag, stale=stale), media_type)
+
+
 async def cached(
     request: Request,
     version: str,

@@ -19,6 +19,7 @@ class Policy:
     max_bytes: int = 64 * 2**10  # of the request's body
     reads_only: bool = False  # a POST that changes nothing, so that a read key will do
     operators: bool = False  # a change that an operator key may make too
+    any_region: bool = False  # it holds nothing of any region, so a key for some regions will do
     public: bool = False  # it needs no key
     compress: bool = True  # large replies. Looking at a reply costs a poll 5% of its time
 

@@ -6,6 +6,7 @@ import typer
 from pydantic import ValidationError
 
 from raincast_service.cli import (
+    backtest,
     composite,
     demo,
     digits,
@@ -13,6 +14,7 @@ from raincast_service.cli import (
     forecast,
     gauges,
     inspect,
+    notify,
     places,
     send,
     serve,
@@ -36,6 +38,8 @@ for command in (
     composite.composite,
     places.places,
     gauges.gauges,
+    notify.notify,
+    backtest.backtest,
     forecast.forecast,
     train.train,
     evaluate.evaluate,

@@ -1,1 +1,1 @@
-"""Messages to people and systems, from the transaction that causes one to its delivery."""
+"""Messages to people and systems, from the outbox to their delivery."""

@@ -3,26 +3,23 @@
 import asyncio
 import base64
 import hmac
-import logging
-import random
 import time
-from collections import deque
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 
 import httpx
 from redis.asyncio import Redis
-from redis.exceptions import RedisError
 
-from raincast_service.notify.outbox import SENDER, Message, Outbox, SenderLock
+from raincast_service.notify.lanes import Lane, Lanes
+from raincast_service.notify.sender import Faults, Sender, pause_after
 from raincast_service.settings import Settings
-
-log = logging.getLogger(__name__)
+from raincast_service.store.outbox import WEBHOOK, Message, Outbox
 
 TIMEOUT_SECONDS = 15
-MAX_IN_FLIGHT = 8
-# The specification suggests pauses of hours, but by then a warning is of no use.
-FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1, 60
 MAX_RETRY_AFTER_SECONDS = 600
+# This many deliveries are waited for at once, each only briefly, so that those that hang delay no other.
+SLOTS, PATIENCE_SECONDS = 8, 0.25
 
 
 def signed_headers(message: Message, keys: list[bytes], now: int) -> dict[str, str]:
@@ -36,69 +33,62 @@ def signed_headers(message: Message, keys: list[bytes], now: int) -> dict[str, s
     }
 
 
-class Webhook:
-    """One process sends at a time. A message that fails holds up only the later ones about its place."""
+def retry_after(header: str) -> float:
+    """The seconds that it asks for, as a number or as a date."""
+    with suppress(ValueError, OverflowError):
+        seconds = (
+            float(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
+        )
+        return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
+    return 0
+
+
+class Webhook(Sender):
+    """A message that fails holds up only the later ones about its place. A 429 holds up all of them."""
 
     def __init__(self, redis: Redis, http: httpx.AsyncClient, url: str, settings: Settings) -> None:
+        super().__init__(redis, WEBHOOK, settings.lease_seconds)
         self._http, self._url, self._keys = http, url, settings.webhook_keys
-        self.outbox = Outbox(redis)
-        self._lock = SenderLock(redis, SENDER, timeout=settings.lease_seconds, thread_local=False)
-        self._renew_seconds = settings.lease_seconds / 4
-        self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
-        self._fault: str | None = None
-        # Its tasks look at this too, because a call to Redis can swallow a cancellation.
-        self._sending = False
-
-    async def run(self) -> None:
-        """Sends for as long as it holds the lock, if it gets it."""
-        await self.outbox.want()
-        if await self._lock.acquire(blocking=False):
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    self._sending = True
-                    tasks.create_task(self._keep_lock())
-                    try:
-                        await self._dispatch(tasks)
-                    finally:
-                        self._sending = False
-            finally:
-                with suppress(RedisError):
-                    await self._lock.release()
-
-    async def _keep_lock(self) -> None:
-        while self._sending:
-            await asyncio.sleep(self._renew_seconds)
-            await self._lock.reacquire()
-            await self.outbox.want()
+        self._outbox, self._faults = Outbox(redis), Faults("The webhook's receiver")
+        self._refusals = 0  # 429s since a message was last taken
+        self._resume_at = 0.0  # by the monotonic clock
 
     async def _dispatch(self, tasks: asyncio.TaskGroup) -> None:
-        waiting: dict[bytes, deque[bytes]] = {}  # each subject's entries, while a task works through them
-
-        async def work_through(subject: bytes) -> None:
-            while waiting[subject]:
-                await self._deliver(waiting[subject].popleft())
-            del waiting[subject]
-
-        entry = b"0"
+        lanes, entry = Lanes(), b"0"
+        tasks.create_task(self._start_deliveries(tasks, lanes))
         while True:
-            for entry, subject in await self.outbox.after(entry, wait_seconds=1):  # noqa: B020
-                if subject not in waiting:
-                    waiting[subject] = deque()
-                    tasks.create_task(work_through(subject))
-                waiting[subject].append(entry)
+            for message in await self._outbox.after(entry, wait_ms=1000):
+                lanes.add(message)
+                entry = message.entry
 
-    async def _deliver(self, entry: bytes) -> None:
-        pause = FIRST_PAUSE_SECONDS
+    async def _start_deliveries(self, tasks: asyncio.TaskGroup, lanes: Lanes) -> None:
+        slots = asyncio.Semaphore(SLOTS)
         while self._sending:
-            async with self._in_flight:
-                if not (message := await self.outbox.message(entry)):
-                    log.error("A webhook message was dropped: it is a day old, or the outbox is full")
-                retry_after = await self._post(message) if message else None
-                if retry_after is None:
-                    await self.outbox.remove(entry)
-                    return
-            await asyncio.sleep(max(retry_after, pause * random.uniform(0.75, 1)))
-            pause = min(2 * pause, MAX_PAUSE_SECONDS)
+            await slots.acquire()
+            lane = await lanes.take()
+            if (pause := self._resume_at - time.monotonic()) > 0:
+                lanes.release(lane, done=False)  # a more urgent one may come meanwhile
+                slots.release()
+                await asyncio.sleep(pause)
+                continue
+            waiting = tasks.create_task(
+                asyncio.wait([tasks.create_task(self._deliver(lanes, lane))], timeout=PATIENCE_SECONDS)
+            )
+            waiting.add_done_callback(lambda _: slots.release())
+            if self._refusals:  # one at a time, until the receiver takes one again
+                await waiting
+
+    async def _deliver(self, lanes: Lanes, lane: Lane) -> None:
+        entry = lane.waiting[0].entry
+        message = await self._outbox.message(entry)
+        asked = await self._post(message) if message else None
+        if asked is None:
+            await self._outbox.remove(entry)
+            lanes.release(lane, done=True)
+        else:
+            lane.failures += 1
+            pause = max(asked, pause_after(lane.failures))
+            asyncio.get_running_loop().call_later(pause, lambda: lanes.release(lane, done=False))
 
     async def _post(self, message: Message) -> float | None:
         """None if the receiver took it, and otherwise how many seconds it asks to be left alone."""
@@ -110,18 +100,16 @@ class Webhook:
             ):
                 pass  # the body is not read, so its size and its speed do not matter
         except (httpx.HTTPError, TimeoutError) as error:
-            self._report(type(error).__name__)  # its text may name the URL
+            self._faults.report(type(error).__name__)  # its text may name the URL
             return 0
-        self._report(None if reply.is_success else f"status {reply.status_code}")
+        self._faults.report(None if reply.is_success else f"status {reply.status_code}")
+        now = time.monotonic()
         if reply.is_success:
+            if now >= self._resume_at:
+                self._refusals = 0
             return None
-        asked = reply.headers.get("retry-after", "")
-        return min(float(asked), MAX_RETRY_AFTER_SECONDS) if asked.isdecimal() else 0
-
-    def _report(self, fault: str | None) -> None:
-        """Only changes, because a receiver that is away fails every message again and again."""
-        if fault and fault != self._fault:
-            log.warning("The webhook's receiver did not take a message (%s); it will be sent again", fault)
-        elif self._fault and not fault:
-            log.info("The webhook's receiver takes messages again")
-        self._fault = fault
+        asked = retry_after(reply.headers.get("retry-after", ""))
+        if reply.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+            self._refusals += now >= self._resume_at  # those that were under way together count as one
+            self._resume_at = max(self._resume_at, now + (asked or pause_after(self._refusals)))
+        return asked

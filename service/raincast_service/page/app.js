@@ -42,7 +42,11 @@ function showChooser() {
 }
 
 async function listRegions() {
-  ({ regions } = await request("/v1/regions"));
+  ({ regions } = await request("/v1/regions").catch(async (error) => {
+    if (error.status !== 403 || !asked("region")) throw error;
+    // A key for some regions may not list them, but can open the one in the address.
+    return { regions: [await request(`/v1/regions/${encodeURIComponent(asked("region"))}/status`)] };
+  }));
   listedAt = Date.now();
   if (!asked("region") && regions.length) remember({ region: (regions.find(({ frames }) => frames) ?? regions[0]).name });
   showChooser();

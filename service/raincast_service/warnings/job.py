@@ -18,6 +18,7 @@ from raincast_service.geo.exports import mended
 from raincast_service.geo.grid import Grid
 from raincast_service.region.records import ForecastRecord
 from raincast_service.region.state import NotFound, Region
+from raincast_service.store.outbox import HEARTBEAT
 from raincast_service.store.regions import Replaced, Store
 from raincast_service.totals.rules.accumulations import HOUR, KEPT_SECONDS, STEPS_KEPT_SECONDS
 from raincast_service.totals.rules.counting import MAX_STEPS_APART
@@ -32,6 +33,7 @@ from raincast_service.warnings.store import Watches
 
 log = logging.getLogger(__name__)
 
+HEARTBEAT_SECONDS = 60  # after this, a forecast no longer shows that the service lives
 CACHE_BYTES = 256 * 2**20
 MEANS_BYTES = 4000  # for each place: room for the steps that `PlaceMeans` remembers
 
@@ -107,6 +109,8 @@ async def _review(store: Store, region: Region, seen: Watch) -> None:
         return watch.assess(region, findings, clock, skipped)
 
     await watches.update(region.name, change)
+    if record and record.time != seen.issued_at and not region.settings.replay:
+        await store.redis.set(HEARTBEAT, 1, ex=HEARTBEAT_SECONDS)
 
 
 def _has_running_totals(region: Region) -> bool:

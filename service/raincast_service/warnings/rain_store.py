@@ -7,6 +7,7 @@ A chunk is a `PlaceRain` under zstd: the numbers of places and of periods, the o
 the rates and the covered shares as byte planes.
 """
 
+import asyncio
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, compress, pairwise
@@ -43,10 +44,17 @@ def _chunks(since: int, until: int) -> range:
     return range(since // CHUNK_SECONDS, until // CHUNK_SECONDS + 1)
 
 
-async def read(redis: Redis, region: str, since: int, until: int) -> PlaceRain:
-    """The whole chunks that hold the periods which end between two times."""
+async def read(
+    redis: Redis, region: str, since: int, until: int, outlines: Sequence[str] | None = None
+) -> PlaceRain:
+    """The whole chunks that hold the periods which end between two times, of all places or of some."""
     blobs = await redis.hmget(_key(region), list(map(str, _chunks(since, until))))
-    return PlaceRain.joined([_decode(blob) for blob in blobs if blob])
+    chunks = (_decode(blob) for blob in blobs if blob)
+    if outlines is None:
+        return PlaceRain.joined(list(chunks))
+    return await asyncio.to_thread(
+        lambda: PlaceRain.joined([one.of(outlines) for one in chunks]).of(outlines)
+    )
 
 
 async def followed(redis: Redis, region: str) -> set[str]:

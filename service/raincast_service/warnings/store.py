@@ -9,7 +9,7 @@
     raincast:region:NAME:watch:full          set while Redis is full, and until the watch is next written
     raincast:watch:due                       sorted set of watched regions, by when each turns stale
 
-Each change is one transaction on the region's state, which also queues its events and webhook messages.
+Each change is one transaction on the region's state, which also queues its events and messages.
 What is overdue is judged by Redis's clock, so processes whose clocks differ still agree.
 """
 
@@ -19,20 +19,21 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from redis.asyncio.client import Pipeline
 from redis.exceptions import OutOfMemoryError
 
-from raincast_service.errors import RaincastError
-from raincast_service.notify import outbox
+from raincast_service.errors import RaincastError, TooLarge
 from raincast_service.region.records import Event, utc
 from raincast_service.region.state import FORMAT, NotFound, Region
-from raincast_service.store import migrations
+from raincast_service.store import migrations, outbox
 from raincast_service.store.regions import WATCH_DUE, Store, UnknownFormat, key
+from raincast_service.warnings.rules.bulletin import Bulletin
 from raincast_service.warnings.rules.places import MAX_PLACES, MAX_RULES, Geometry, Place, check_limits
-from raincast_service.warnings.rules.warning import RainWarning
+from raincast_service.warnings.rules.warning import EXERCISE, RainWarning
 from raincast_service.warnings.rules.watch import Notice, WarningChange, Watch
 
 HISTORY_SECONDS = 30 * 24 * 3600
@@ -103,6 +104,20 @@ class Watches:
         places, geometries = await reads.execute()
         return {name: (place, geometries[name.encode()]) for name, place in _places(places).items()}
 
+    async def chosen(self, region: str, names: list[str]) -> dict[str, Place]:
+        """The places of those names, or all if none is given."""
+        places = _places(await self._redis.hgetall(_key(region, "places")))
+        if missing := [name for name in names if name not in places]:
+            raise _no_place(region, missing[0])
+        return {name: places[name] for name in names} or places
+
+    async def properties(self, region: str, names: list[str]) -> dict[str, dict[str, Any]]:
+        """Of those of the places that exist."""
+        found = await self._redis.hmget(_key(region, "places"), names) if names else []
+        return {
+            name: json.loads(one).get("properties", {}) for name, one in zip(names, found, strict=True) if one
+        }
+
     async def place(self, region: str, name: str) -> tuple[Place, Geometry]:
         reads = self._redis.pipeline().hget(_key(region, "places"), name)
         place, geometry = await reads.hget(_key(region, "geometries"), name).execute()
@@ -118,6 +133,23 @@ class Watches:
         reads.zrevrangebyscore(_key(region, "history"), math.inf, time.time() - seconds)
         state, ended = await reads.execute()
         return _watch(region, *state).warnings[::-1], ended
+
+    async def warning(self, region: str, warning_id: str) -> RainWarning:
+        """In force or ended."""
+        in_force, ended = await self.record(region)
+        start = b'{"id":%b' % to_json(warning_id)  # which spares parsing the others
+        found = [one for one in in_force if one.id == warning_id]
+        found += [RainWarning.model_validate_json(one) for one in ended if one.startswith(start)]
+        if not found:
+            raise NotFound(f"region {region!r} has no warning {warning_id[:80]!r}")
+        return found[0]
+
+    async def take_history(self, region: str) -> list[bytes]:
+        """Empties it, for a caller that keeps more warnings than the history can."""
+        ended = await self._redis.zpopmin(_key(region, "history"), MAX_HISTORY)
+        if len(ended) == MAX_HISTORY:
+            raise TooLarge(f"{MAX_HISTORY:,} warnings or more ended at once, which is too many to keep")
+        return [warning for warning, _ in ended]
 
     async def changes(self, region: str, event: Event, after: int) -> list[tuple[int, str]]:
         """The number and the JSON of each change that an event stands for."""
@@ -193,9 +225,10 @@ class Watches:
             return
         watch, region = await self.watch(name), await self._store.region(name)
         watch.lose("full", region)
-        if watch.notices:
-            message = None if region.settings.replay else _notice_message(watch, watch.notices[0])
-            await outbox.add_once(self._redis, _key(name, "full"), message)
+        watch.mark(exercise=region.settings.drill)
+        if bulletin := Bulletin.of(watch, [], {}):
+            news = _notice_message(watch, watch.notices[0]), bulletin.model_dump_json()
+            await outbox.add_once(self._redis, _key(name, "full"), name, news if _sends(region) else None)
 
     async def update(
         self,
@@ -204,11 +237,13 @@ class Watches:
         places: dict[str, Place] | None = None,
     ) -> None:
         """`places` is filled with the region's, before `change` is called."""
-        state, was_full, wanted = None, False, False
+        state, was_full, webhook, people = None, False, False, False
 
         async def read(_: Region, reads: Pipeline) -> None:
-            nonlocal state, was_full, wanted
-            state, was_full, wanted = await reads.mget(_key(name, "state"), _key(name, "full"), outbox.WANTED)
+            nonlocal state, was_full, webhook, people
+            state, was_full, webhook, people = await reads.mget(
+                _key(name, "state"), _key(name, "full"), outbox.WEBHOOK.wanted, outbox.PEOPLE.wanted
+            )
             if places is not None:
                 places.clear()
                 places.update(_places(await reads.hgetall(_key(name, "places"))))
@@ -217,19 +252,26 @@ class Watches:
             watch = _watch(name, state, was_full)
             if was_full:
                 writes.delete(_key(name, "full"))
+            watch.mark(exercise=region.settings.drill)
             changes = change(region, watch, writes)
             writes.set(_key(name, "state"), watch.model_dump_json(round_trip=True))
             writes.zadd(WATCH_DUE, {name: math.inf if watch.interrupted else watch.expires_at(region)})
             if changes:
                 _announce(region, changes, writes)
                 _keep(name, [warning for _, warning in changes if warning.ended_at], writes)
-            if wanted and not region.settings.replay:
-                for kind, warning in changes:
-                    outbox.add(writes, outbox.fields(f"{name}/{warning.place}", f"warning.{kind}", warning))
-                for notice in watch.notices:
-                    outbox.add(writes, _notice_message(watch, notice))
+            if webhook and _sends(region):
+                messages = [
+                    outbox.fields(f"{name}/{one.place}", f"warning.{kind}", one) for kind, one in changes
+                ]
+                outbox.add(writes, messages + [_notice_message(watch, notice) for notice in watch.notices])
+            if people and _sends(region) and (bulletin := Bulletin.of(watch, changes, places or {})):
+                outbox.add_bulletin(writes, name, bulletin.model_dump_json(round_trip=True))
 
         await self._store.update(name, write, prepare=read)
+
+
+def _sends(region: Region) -> bool:
+    return region.settings.drill or not region.settings.replay
 
 
 def _notice_message(watch: Watch, notice: Notice) -> dict[str, str | bytes]:
@@ -238,7 +280,8 @@ def _notice_message(watch: Watch, notice: Notice) -> dict[str, str | bytes]:
         "reason": notice.reason,
         "places": notice.places,
         "issued_at": None if watch.issued_at is None else utc(watch.issued_at),
-        "text": notice.text,
+        "exercise": watch.exercise,
+        "text": EXERCISE * watch.exercise + notice.text,
     }
     return outbox.fields(watch.region, f"watch.{notice.kind}", data)
 

@@ -19,6 +19,7 @@ READS = [
     f"{NEWEST}/0/0/0.png",
     *(f"/v1/regions/north/{route}" for route in ("forecast", "forecast.nc", "frames", "scores", "events")),
 ]
+OPERATOR, NORTH_READ = "o" * 16, "r-north-" * 2
 
 
 def bearer(key):
@@ -37,7 +38,12 @@ def log(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def locked(log):
-    settings = {"write_keys": f"{WRITE}, {NORTH}:north:north-2", "read_keys": READ, "log_level": "DEBUG"}
+    settings = {
+        "write_keys": f"{WRITE}, {NORTH}:north:north-2",
+        "read_keys": f"{READ},{NORTH_READ}:north",
+        "operator_keys": f"{OPERATOR}:north",
+        "log_level": "DEBUG",
+    }
     with (
         log.open("w") as file,
         Service("--memory", stderr=file, model="persistence", cors_origins="*", **settings) as service,
@@ -92,6 +98,28 @@ def test_a_write_needs_a_write_key_for_its_region(locked):
     assert [region["name"] for region in listed] == ["north", "north-2"]
     asked = {"points": [{"row": 1, "col": 1}]}
     assert locked.http.post("/v1/regions/north/points", json=asked, headers=bearer(READ)).status_code == 200
+
+
+def test_an_operator_key_changes_places_and_nothing_else_and_any_key_can_be_for_some_regions(locked):
+    def answer(method, path, key=OPERATOR, **options):
+        return locked.http.request(method, f"/v1/regions/{path}", headers=bearer(key), **options).status_code
+
+    rules = [{"depth_mm": 500, "minutes": 60, "chance": 0.4}]
+    place = {"geometry": {"type": "Point", "coordinates": [10.1, 0.9]}, "rules": rules}
+    assert answer("PUT", "north/places/a", json=place) == answer("GET", "north/warnings") == 200
+    assert answer("POST", "north/warnings/gone/acknowledge", json={"by": "Ada"}) == 404
+    assert answer("POST", "north/warnings/gone/acknowledge", READ, json={"by": "Ada"}) == 403
+    assert answer("DELETE", "north/places/a") == 204
+    for method, path in [
+        ("PUT", "north"),
+        ("DELETE", "north"),
+        ("POST", "north/frames"),
+        ("PUT", "s/places/a"),
+    ]:
+        assert answer(method, path, json={}) == 403
+    assert status(locked, "/v1/regions/north/status", params={"key": OPERATOR}) == 401
+    assert (answer("GET", "north/status", NORTH_READ), answer("GET", "s/status", NORTH_READ)) == (200, 403)
+    assert status(locked, "/v1/legend", headers=bearer(NORTH_READ)) == 200
 
 
 def test_replies_are_private_and_tilejson_passes_its_key_on(locked):

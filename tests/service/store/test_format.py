@@ -114,6 +114,7 @@ def test_regions_stored_in_format_3_open(redis_server):
         assert [window["depth_mm"] for window in past.values()] == [5.989, 18.008, 20.008, 20.008]
         (warning,) = kept.json("warnings")["warnings"]
         assert (warning["id"], warning["state"], warning["outcome"]) == ("2eb56527f1e4c16b", "active", "hit")
+        assert b"<msgType>Alert<" in kept.get(f"warnings/{warning['id']}/alerts/1.xml").content
         (ended,) = kept.json("warnings/history")["warnings"]
         assert (ended["place"], ended["state"], ended["observed_mm"]) == ("Gone", "withdrawn", 3.02)
         assert [place["id"] for place in kept.json("places")["features"]] == ["Weir", long_name]

@@ -1,37 +1,17 @@
 """A rule that is met is raised, and one that is not is never a hit, however the feed misbehaves."""
 
-import time
 from itertools import batched
 
 import numpy as np
 import pytest
 from harness import Service, at, iso, netcdf, refusal, until
 from hooks import receiving
-
-ROWS, COLS = np.indices((48, 64))
-WEIR = {"type": "Point", "coordinates": [10.12, 0.88]}  # row 12, column 12
-AROUND = np.exp(-((ROWS - 12) ** 2 + (COLS - 12) ** 2) / 18)
-
-
-def field(step, at_weir):
-    """A cell over the Weir, and far from it a drizzle that drifts, so that the feed is believed."""
-    drizzle = 2 - np.hypot((ROWS - 47) / 9, np.sin((COLS - step) / 6))  # with no straight edge to look blind
-    cell = at_weir * AROUND ** (1 + step % 3 / 10)  # its skirt changes, or it would look frozen
-    return drizzle.clip(min=0) + np.where(AROUND > 0.01, cell, 0)
+from weir import AROUND, COLS, ROWS, WEIR, field, lateness, totals
 
 
 def watch(region, *rules, name="Weir", geometry=WEIR):
     rules = [{"depth_mm": mm, "minutes": minutes, "chance": 0.4} for mm, minutes in rules]
     return region.http.put(f"{region.path}/places/{name}", json={"geometry": geometry, "rules": rules})
-
-
-def totals(region, depths, minutes=5):
-    """Sends the depth at the Weir for each step of a dict, as one file of accumulations."""
-    region.put(replay=True, leads=1, quantity="accumulation", period_seconds=60 * minutes)
-    times = [at(step * minutes / 5) for step in depths]
-    region.post(netcdf([field(*one) for one in depths.items()], times, "mm")).raise_for_status()
-    region.wait()
-    return region.json("warnings")
 
 
 def every_warning(region):
@@ -157,7 +137,7 @@ def test_a_place_names_the_rule_that_cannot_be_judged_yet(region):
     watch(region, (20, 60), (80, 1440)).raise_for_status()
     (unknown,) = totals(region, dict.fromkeys(range(14), 0))["unknown"]
     assert [rule["minutes"] for rule in unknown["rules"]] == [1440]
-    assert unknown["text"].startswith("Weir: 80 mm within 1440 minutes cannot be judged")
+    assert unknown["text"].startswith("Weir: 80 mm in any 24 hours cannot be judged")
 
 
 def test_a_rule_above_the_hail_cap_is_refused_or_else_stands_as_unknown(region):
@@ -178,11 +158,6 @@ def live(redis_server):
         Service(redis_url=redis_server.url, model="extrapolation", **hook.settings) as service,
     ):
         yield service, hook
-
-
-def lateness(last_step, minutes):
-    """The seconds to add to each scan's time, so that the last is so many minutes old."""
-    return round(time.time() - at(last_step).timestamp()) - 60 * minutes
 
 
 def test_a_late_feed_warns_as_usual_and_a_blind_watch_says_so(live):
@@ -212,9 +187,14 @@ def test_a_late_feed_warns_as_usual_and_a_blind_watch_says_so(live):
         return [(one["type"], one["reason"], one["places"]) for one in hook.of(region.name, "watch.")]
 
     until(lambda: service.metric("webhook_waiting") == 0)
-    assert (story(late), len(hook.of("late", "warning."))) == ([], 1)
+    assert story(late) == []
+    assert [one["type"] for one in hook.of("late", "warning.")] == ["warning.raised", "warning.reached"]
     assert story(hopeless) == [("watch.interrupted", "stale", None)]
-    assert [one["type"] for one in hook.of("hopeless", "warning.")] == ["warning.raised", "warning.unknown"]
+    assert [one["type"] for one in hook.of("hopeless", "warning.")] == [
+        "warning.raised",
+        "warning.reached",
+        "warning.unknown",
+    ]
     assert story(empty) == [("watch.interrupted", "rejected", None), ("watch.resumed", None, None)]
     assert story(holed) == [("watch.interrupted", "coverage", ["Weir"]), ("watch.resumed", None, ["Weir"])]
 

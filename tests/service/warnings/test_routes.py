@@ -22,7 +22,7 @@ from raincast_service.store.regions import Store, connect
 from raincast_service.warnings.store import Watches
 
 SECRET, OLD_SECRET = (f"whsec_{base64.b64encode(bytes([n] * 32)).decode()}" for n in (251, 7))
-RULE = {"depth_mm": 8, "minutes": 30, "chance": 0.4}
+RULE = {"depth_mm": 8, "minutes": 30, "chance": 0.4, "level": "amber"}
 ODD_NAME = '=1+1 <b>"Rhin/Maïn"</b>?'
 
 
@@ -90,8 +90,9 @@ def test_a_shower_raises_one_warning_which_clears_and_is_kept_with_what_fell(ser
         assert region.get(route, {"If-None-Match": region.get(route).headers["etag"]}).status_code == 304
     assert service.metric("warnings_raised_total", region=region.name) == 1
     with warning_events(region) as events:
-        first, second = next(events), next(events)
-    assert (first["change"], second["change"], first["place"]) == ("raised", "cleared", ODD_NAME)
+        first, second, last = next(events), next(events), next(events)
+    assert [one["change"] for one in (first, second, last)] == ["raised", "reached", "cleared"]
+    assert first["place"] == ODD_NAME
     with warning_events(region, first["number"]) as events:
         assert next(events) == second
 
@@ -165,7 +166,7 @@ def test_the_chance_is_that_of_the_members_that_area_serves(region):
     depths = [fallen + totals[rank - 1 : rank + 1].mean() for rank in (5, 13, 18)]
     put(region, "Brook", area, [{"depth_mm": mm, "minutes": 90, "chance": 0.2} for mm in depths])
     region.wait()
-    assert [one["chance"] for one in region.json("warnings")["warnings"]] == [0.75, 0.35]
+    assert sorted(one["chance"] for one in region.json("warnings")["warnings"]) == [0.35, 0.75]
 
 
 def test_a_file_of_places_is_loaded_whole_or_not_at_all(service, region, other, tmp_path):
@@ -177,12 +178,34 @@ def test_a_file_of_places_is_loaded_whole_or_not_at_all(service, region, other, 
     command = "places", region.name, file, "--url", service.url, "--name-property", "NAAM"
     assert "feature 1: it has no property 'rules'" in run(*command).stderr
     assert region.json("places")["features"] == []
-    assert "2 places" in run(*command, "--rule", "20,60,0.5").stdout
-    assert region.json("places/7") == {"name": "7", "geometry": TRACK, "rules": [RULE]}
-    assert region.json("places/Beek")["rules"] == [{"depth_mm": 20, "minutes": 60, "chance": 0.5}]
+    assert "2 places" in run(*command, "--rule", "20,60,0.5,red").stdout
+    assert region.json("places/7") == {
+        "name": "7",
+        "geometry": TRACK,
+        "rules": [RULE],
+        "properties": {"NAAM": 7},
+    }
+    assert region.json("places/Beek")["rules"] == [
+        {"depth_mm": 20, "minutes": 60, "chance": 0.5, "level": "red"}
+    ]
     other.put()
     other.query("places", region.json("places")).raise_for_status()
     assert other.json("places") == region.json("places")
+
+
+def test_outlines_are_taken_as_a_gis_exports_them(region):
+    """Two squares of 4x4 pixels, which at 1 N are 1.1119 km high and 1.1118 km wide."""
+    region.put(replay=True)
+    region.feed(range(4))
+    corners = [(16, 44), (20, 44), (20, 48), (24, 48), (24, 52), (20, 52), (20, 48), (16, 48), (16, 44)]
+    traced = {"type": "Polygon", "coordinates": [[[*point(*one)["coordinates"], 0, None] for one in corners]]}
+    spur = {"type": "LineString", "coordinates": [[10, 1], [11, 1]]}
+    both = {"type": "GeometryCollection", "geometries": [box(16, 44, 4), spur, box(20, 48, 4)]}
+    for name, geometry in {"traced": traced, "both": both}.items():
+        assert region.query("area", geometry).json()["area_km2"] == pytest.approx(32 * 1.2363, rel=0.001)
+        put(region, name, geometry, [RULE | {"depth_mm": 4}]).raise_for_status()
+    region.wait()
+    assert states(region) == dict.fromkeys(["traced", "both"], ("active", None))
 
 
 def test_bad_places_are_refused_by_their_cause(region):
@@ -199,8 +222,15 @@ def test_bad_places_are_refused_by_their_cause(region):
         (put(region, "a", rules=[RULE | {"chance": 40}]), 422, "chance"),
         (put(region, "a", rules=[RULE | {"minutes": 2000}]), 422, "1440"),
         (put(region, "a", rules=[RULE | {"depth": 1}]), 422, "depth"),
-        (put(region, "a", rules=[RULE | {"minutes": n} for n in range(1, 7)]), 422, "5"),
+        (put(region, "a", rules=[RULE | {"minutes": n} for n in range(1, 22)]), 422, "20"),
         (put(region, "a", rules=[RULE, RULE]), 422, "twice"),
+        (put(region, "a", rules=[RULE | {"level": "orange"}]), 422, "yellow"),
+        (region.query("places", collection({"id": "Beck", "geometry": None})), 422, "'Beck' has no geometry"),
+        (
+            region.query("places", collection({"id": 1, "properties": {"a": "a" * 20_000}}, rules=[RULE])),
+            422,
+            "16,384",
+        ),
         (put(region, "a", rules=[]), 422, "rules"),
         (put(region, "a\tb"), 422, "control"),
         (put(region, "a" * 101), 422, "100"),

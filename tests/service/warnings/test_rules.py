@@ -1,6 +1,7 @@
 """The rules of warnings, on rain that is worked out by hand, and on any sequence of forecasts."""
 
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -157,7 +158,11 @@ def fell(found, *windows):
 def test_a_warning_is_raised_once_and_clears_after_ten_calm_minutes():
     watch = Watch(region="r")
     assert follow(watch, (0, NEAR), (190, MET._replace(expected=220 * 60))) == ["", "raised"]
-    assert watch.warnings[0].text == "Mill Brook: 65% chance of 20 mm within 30 minutes, around 03:40 UTC"
+    assert (
+        watch.warnings[0].text
+        == "Mill Brook: amber, 65% chance of 20 mm in the 30 minutes ending about 03:40 UTC"
+    )
+    assert watch.warnings[0].sentence(ZoneInfo("Australia/Brisbane")).endswith("about 13:40 AEST")
     steps = (195, CALM), (200, CALM), (205, NEAR), (210, MET), (215, CALM), (220, CALM), (225, CALM)
     assert follow(watch, *steps) == [""] * 6 + ["cleared"]
     assert (watch.warnings, watch.unknown, watch.raised) == ([], {}, 1)
@@ -203,9 +208,21 @@ def test_an_ended_warning_says_what_fell(middle, outcome, observed_mm):
 def test_rain_that_met_a_rule_between_two_assessments_raises_one_warning():
     watch, burst = Watch(region="r"), fell(CALM, (10, 25), (15, 21), (30, 0))
     steps = (0, CALM), (30, burst), (35, burst), (40, burst), (45, burst)
-    assert follow(watch, *steps[:2]) == ["", "raised"]
-    assert watch.warnings[0].text == "Mill Brook: 20 mm within 30 minutes had fallen by 00:10 UTC"
+    assert follow(watch, *steps[:2]) == ["", "raised reached"]
+    assert (watch.warnings[0].notice_minutes, watch.warnings[0].raised_chance) == (0, None)
+    assert (
+        watch.warnings[0].text
+        == "Mill Brook: amber level of 20 mm reached, 25.0 mm fell in the 30 minutes to 00:10 UTC"
+    )
     assert follow(watch, *steps[2:]) == ["", "cleared", ""]
+
+
+def test_a_depth_is_reached_once_and_the_warning_keeps_its_notice_and_its_chances():
+    watch, surer, fallen = Watch(region="r"), MET._replace(chance=0.9), fell(MET._replace(chance=1), (15, 21))
+    steps = (0, MET), (5, surer), (10, NEAR), (15, fallen), (20, fallen)
+    assert follow(watch, *steps) == ["raised", "", "", "reached", ""]
+    (warning,) = watch.warnings
+    assert (warning.notice_minutes, warning.raised_chance, warning.peak_chance) == (15, 0.65, 0.9)
 
 
 def test_a_hit_is_taken_back_with_the_scan_that_it_rested_on():
@@ -228,6 +245,9 @@ def test_a_warning_is_withdrawn_only_with_its_rule_or_outline():
     )
     for update, kinds in [
         ({"rules": (other, RULE)}, []),
+        ({"rules": (RULE.model_copy(update={"chance": 0.2}),)}, []),
+        ({"rules": (RULE.model_copy(update={"chance": 0.2, "level": "red"}),)}, ["changed"]),
+        ({"rules": (RULE.model_copy(update={"chance": 0.8, "level": "red"}), RULE)}, []),
         ({"rules": (other,)}, ["withdrawn"]),
         ({"outline": "b"}, ["withdrawn"]),
         (None, ["withdrawn"]),

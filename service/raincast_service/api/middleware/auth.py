@@ -116,7 +116,7 @@ class AuthMiddleware:
             return problem(403, f"this is a read key, and the request needs {needed}")
         if writing and key.role == "operator" and not scope["policy"].operators:
             return problem(403, "this is an operator key, and the request needs a write key")
-        if key.regions and region_of(scope) not in key.regions:
+        if key.regions and region_of(scope) not in key.regions and not scope["policy"].any_region:
             return problem(403, f"this key is only for the regions {', '.join(sorted(key.regions))}")
         return None
 

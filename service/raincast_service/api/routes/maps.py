@@ -141,6 +141,7 @@ async def get_loop(request: Request, region: RegionName) -> Response:
 
 
 @router.get("/v1/legend", response_model=Legend)
+@Policy(any_region=True)
 async def get_legend(request: Request) -> Response:
     """The colours of tiles and images, and the scale of data PNGs."""
     return tagged(request, Legend())

@@ -14,10 +14,10 @@ from redis.exceptions import RedisError
 
 from raincast.quality import FAULTS
 from raincast_service.api.common import Services, services
-from raincast_service.notify.outbox import OUTBOX
 from raincast_service.products.status import status_of
 from raincast_service.region.state import Region
 from raincast_service.store.jobs import WorkerInfo, backlog, live_workers
+from raincast_service.store.outbox import OUTBOX
 from raincast_service.store.regions import Store
 from raincast_service.warnings.replies import WarningsResponse, warnings_of
 from raincast_service.warnings.store import Watches

@@ -43,6 +43,7 @@ router.add_route("/docs", get_docs, include_in_schema=False)
 
 
 @router.get("/map/settings")
+@Policy(any_region=True)
 async def get_map_settings(request: Request) -> dict[str, str | bool | None]:
     settings = services(request).settings
     return {
@@ -53,6 +54,7 @@ async def get_map_settings(request: Request) -> dict[str, str | bool | None]:
 
 
 @router.get("/map/backdrop")
+@Policy(any_region=True)
 async def get_backdrop(
     request: Request, west: Longitude, south: Latitude, east: Longitude, north: Latitude
 ) -> Response:

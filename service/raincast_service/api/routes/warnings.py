@@ -7,11 +7,16 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from raincast_service.api.common import MEDIA_TYPES, RegionName, caching, not_modified, replies_with, services
+from raincast_service.api.common import (
+    MEDIA_TYPES,
+    RegionName,
+    replies_with,
+    services,
+    tagged_body,
+)
 from raincast_service.api.policy import Policy
 from raincast_service.errors import BadRequest
 from raincast_service.fields.values import Moment
-from raincast_service.region.records import fingerprint
 from raincast_service.warnings.replies import WarningList, WarningsResponse, history_of, warnings_of
 from raincast_service.warnings.rules.places import PlaceName, StoredName
 from raincast_service.warnings.rules.warning import RainWarning
@@ -81,6 +86,4 @@ async def _answer(
     body = await asyncio.to_thread(
         reply.table if format == "csv" else lambda: reply.model_dump_json().encode()
     )
-    etag = f'W/"{fingerprint(body)}"'
-    unchanged = not_modified(request, etag, stale=stale)
-    return unchanged or Response(body, 200, caching(etag, stale=stale), MEDIA_TYPES[format])
+    return tagged_body(request, body, MEDIA_TYPES[format], stale=stale)
