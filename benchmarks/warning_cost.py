@@ -25,18 +25,22 @@ SCANS, TIMED = 16, 4
 DEPTHS_MM = (20, 5)  # within 60 minutes, at a chance of 0.4
 
 
-def watch(client: Client, depth_mm: float) -> None:
-    """Squares in a chequerboard, so that every tile has some."""
+def add_squares(client: Client, corners: list[tuple[int, int]], rules: list[tuple[float, int, float]]) -> None:
     grid = Grid.model_validate(client.get("/frames")["grid"])
-    corners = product(range(0, SHAPE[0], SIDE), range(0, SHAPE[1], SIDE))
     features = []
-    for top, left in [corner for corner in corners if sum(corner) // SIDE % 2][:PLACES]:
+    for top, left in corners:
         rows, cols = np.array([[0, 0, 1, 1, 0], [0, 1, 1, 0, 0]]) * SIDE + [[top], [left]] - 0.5
         ring = np.column_stack(grid.lats_lons(rows, cols)[::-1]).tolist()
         geometry = {"type": "Polygon", "coordinates": [ring]}
         features.append({"type": "Feature", "id": f"{top}-{left}", "geometry": geometry})
-    rules = [{"depth_mm": depth_mm, "minutes": 60, "chance": 0.4}]
-    client.add_places({"type": "FeatureCollection", "features": features, "rules": rules})
+    named = [dict(zip(("depth_mm", "minutes", "chance"), rule, strict=True)) for rule in rules]
+    client.add_places({"type": "FeatureCollection", "features": features, "rules": named})
+
+
+def watch(client: Client, depth_mm: float) -> None:
+    """Squares in a chequerboard, so that every tile has some."""
+    corners = product(range(0, SHAPE[0], SIDE), range(0, SHAPE[1], SIDE))
+    add_squares(client, [one for one in corners if sum(one) // SIDE % 2][:PLACES], [(depth_mm, 60, 0.4)])
 
 
 def row(rig: Rig, worker: psutil.Process, name: str, scans: list[bytes]) -> list[str]:
