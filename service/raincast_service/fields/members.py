@@ -26,6 +26,7 @@ from raincast_service.tiles import SIDE, Address, Pixels, TileId, Window, derive
 from raincast_service.tiles.unstored import Unstored
 
 ENSEMBLE_LEADS = 120  # a process caches ensembles up to this many leads in all, at 0.8 MB of noise each
+VALUES_AT_ONCE = 8_000_000  # members by leads by pixels, which bounds the memory that drawing a tile takes
 TILE_BYTES = 64 * 2**20
 
 
@@ -149,11 +150,17 @@ async def mean_depths(
 ) -> MeanDepths:
     members = await read_members(store, region, record, zones.windows)
     shape = len(zones.catchments), count, len(record.leads)
-    summary = await asyncio.to_thread(
-        zones.summarise,
-        count * len(record.leads),
-        lambda _, pixels: members.depths(pixels, range(count)).reshape(-1, len(pixels[0])),
-    )
+
+    def read(_: TileId, pixels: Pixels) -> Field:
+        """Laid out pixel by pixel, as `summarise` wants it, which saves a copy."""
+        depths = np.empty((len(pixels[0]), *shape[1:]), np.float32)
+        at_once = VALUES_AT_ONCE // (len(depths) * len(record.leads))
+        for first in range(0, count, at_once):
+            some = range(first, min(first + at_once, count))
+            depths[:, some.start : some.stop] = np.moveaxis(members.depths(pixels, some), 2, 0)
+        return depths.reshape(len(depths), -1).T
+
+    summary = await asyncio.to_thread(zones.summarise, count * len(record.leads), read)
     return MeanDepths(summary.mean.reshape(shape), summary.share.reshape(shape)[:, 0])
 
 
