@@ -25,7 +25,9 @@ SCANS, TIMED = 16, 4
 DEPTHS_MM = (20, 5)  # within 60 minutes, at a chance of 0.4
 
 
-def add_squares(client: Client, corners: list[tuple[int, int]], rules: list[tuple[float, int, float]]) -> None:
+def add_squares(
+    client: Client, corners: list[tuple[int, int]], rules: list[tuple[float, int, float]]
+) -> None:
     grid = Grid.model_validate(client.get("/frames")["grid"])
     features = []
     for top, left in corners:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from raincast_service.geo.grid import Floats
 from raincast_service.totals.rules.accumulations import HOUR
@@ -39,14 +40,14 @@ class Series:
     def covered(self, edges: Floats) -> Floats:
         return (np.diff(self._sums(self._covered, edges)) / np.diff(edges)).round(4)
 
-    def coarse(self, edges: Floats) -> Floats:
+    def coarse(self, edges: Floats) -> NDArray[np.bool_]:
         """Whether each interval has only a part of an hour whose rain is known as a whole."""
         cuts = self._cuts(edges)
         return cuts[:-1] | cuts[1:]
 
     def greatest(self, seconds: int, since: int, until: int) -> Greatest | None:
         """The wettest window within the stretch, which starts or ends on the edge of a period."""
-        span = np.array([since, until])
+        span = np.array([since, until], float)
         if until - since < seconds or not (covered := self.covered(span)[0]):
             return None
         ends = np.union1d(self._times, self._times + seconds).clip(since + seconds, until)
@@ -62,7 +63,7 @@ class Series:
         totals = np.cumsum(values * (self._periods["end"] - self._periods["start"]), dtype=float)
         return np.interp(times, self._times, np.append(0, totals.repeat(2)[:-1]))
 
-    def _cuts(self, times: Floats) -> Floats:
+    def _cuts(self, times: Floats) -> NDArray[np.bool_]:
         """Whether each time lies inside a coarse period."""
         hours = self._periods[self._periods["coarse"]]
         return np.searchsorted(hours["start"], times, "left") > np.searchsorted(hours["end"], times, "right")

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from raincast_service.geo.grid import Floats
 from raincast_service.region.state import Region
@@ -32,7 +33,7 @@ class PlaceEvent:
     total_mm: float  # NaN if it was never observed
     covered_share: float
     bars_mm: Floats
-    bars_unobserved: Floats
+    bars_unobserved: NDArray[np.bool_]
     greatest: dict[int, Greatest]  # by minutes
 
     @property
@@ -106,11 +107,12 @@ async def gather(
             {minutes: found for minutes, found in greatest.items() if found},
         )
 
+    def describe_all(some: dict[str, Series]) -> list[PlaceEvent]:
+        return [describe(name, series) for name, series in some.items()]
+
     described: list[PlaceEvent] = []
     async for some in read_series(store, region.name, places, stretch):
-        described += await asyncio.to_thread(
-            list[PlaceEvent], map(describe, some, some.values(), strict=True)
-        )
+        described += await asyncio.to_thread(describe_all, some)
     described.sort(key=lambda place: place.gravity)
     event = Event(region.name, stretch, edges, described, warnings, _spells(fine, unobserved))
     if gone := sorted(by_place.keys() - places.keys()):

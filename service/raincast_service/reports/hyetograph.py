@@ -50,7 +50,7 @@ class TimeAxis:
 
     def chart(self, place: PlaceEvent) -> Chart:
         depths = np.nan_to_num(place.bars_mm)
-        top_mm = _rounded_up(max(depths.max(), 1))
+        top_mm = _rounded_up(max(float(depths.max()), 1))
         bands = []
         for one in place.warnings:
             start = self._x(one.since.timestamp())
@@ -58,7 +58,7 @@ class TimeAxis:
             reached = self._x(one.reached_at.timestamp()) if one.reached_at else None
             y = TOP + HEIGHT + 3 + LANE * RANKS[one.rule.level]
             bands.append(Band(one.rule.level, start, y, round(max(end - start, 1), 1), reached))
-        return Chart(top_mm, self._path(depths / top_mm), self._path(place.bars_unobserved), bands)
+        return Chart(top_mm, self._path(depths / top_mm), self._path(place.bars_unobserved * 1.0), bands)
 
     def _x(self, time: float) -> float:
         share = (time - self._since) / (self._until - self._since)

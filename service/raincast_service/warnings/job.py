@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,14 +16,14 @@ from raincast_service import job_metrics
 from raincast_service.fields.members import mean_depths
 from raincast_service.fields.zones import Zones
 from raincast_service.geo.exports import mended
-from raincast_service.geo.grid import Grid
+from raincast_service.geo.grid import Floats, Grid
 from raincast_service.region.records import ForecastRecord
 from raincast_service.region.state import NotFound, Region
 from raincast_service.store.outbox import HEARTBEAT
 from raincast_service.store.regions import Replaced, Store
 from raincast_service.totals.rules.accumulations import HOUR, KEPT_SECONDS, STEPS_KEPT_SECONDS
 from raincast_service.totals.rules.counting import MAX_STEPS_APART
-from raincast_service.warnings import rain_store
+from raincast_service.warnings import drawing, rain_store
 from raincast_service.warnings.geojson import lay_places
 from raincast_service.warnings.outage import with_gauges
 from raincast_service.warnings.place_means import PlaceMeans
@@ -208,22 +209,12 @@ async def _assess(
     rain: Rainfall,
     watch: Watch,
 ) -> Findings:
-    """Members are drawn only for the places that have a warning or may get one."""
-    warned, count = {(warning.place, warning.rule) for warning in watch.warnings}, region.settings.members
-    findings: dict = {}
-    wanted = []
-    for number, (name, rules) in enumerate(places.rules.items()):
-        findings[name] = {
-            rule: rain.shortcut(number, rule, count, warned=(name, rule) in warned) for rule in rules
-        }
-        if None in findings[name].values():
-            wanted.append((number, name))
-    if record and wanted:
-        zones = places.means.of([number for number, _ in wanted]).zones
-        members = await mean_depths(store, region, record, zones, count)
-        for (number, name), depths in zip(wanted, members.depths, strict=True):
-            findings[name] = {
-                rule: rain.assess(number, rule, depths, warned=(name, rule) in warned)
-                for rule in places.rules[name]
-            }
-    return findings
+    async def draw(zones: Zones, count: int) -> Floats:
+        assert record  # without one, no rule is left unsettled
+        return (await mean_depths(store, region, record, zones, count)).depths
+
+    warned = defaultdict(list)
+    for warning in watch.warnings:
+        warned[warning.place].append(warning.rule)
+    catchments, members = places.means.zones.catchments, region.settings.members
+    return await drawing.assess(places.rules, catchments, rain, warned, members, draw)

@@ -98,24 +98,24 @@ class Rainfall:
         """The assessment, if it can be had without drawing members, as it mostly can."""
         lacking = rule.depth_mm - self._past(rule.minutes).now_mm[place]
         if lacking <= 0:
-            found = self._observed(place, rule, warned=warned)
+            found = self.observed(place, rule, warned=warned)
             return found._replace(met=found.observed, holds=found.observed, chance=1, expected=self.now)
         if self.outlook and (
             warned or self._most_expected[place] > lacking * min_expected_share(rule.chance, members)
         ):
             return None
-        return self._observed(place, rule, warned=warned)
+        return self.observed(place, rule, warned=warned)
 
     def assess(self, place: int, rule: Rule, members_mm: Floats, *, warned: bool) -> Assessment:
         """`members_mm` is the place's forecast depth in each step, as (member, lead)."""
         ends, fallen_mm, lead_shares = self._ahead(rule.minutes, members_mm.shape[1])
         lacking = rule.depth_mm - fallen_mm[place]  # (window,)
-        coming = np.nan_to_num(members_mm) @ lead_shares  # (member, window)
+        coming = np.fmax(members_mm, 0) @ lead_shares  # (member, window)
         reached = coming >= lacking
         firsts = np.sort(ends[reached.argmax(axis=1)][reached.any(axis=1)])
         chance = len(firsts) / len(members_mm)
         near = (coming >= HOLD_DEPTH * lacking).any(axis=1).mean()
-        found = self._observed(place, rule, warned=warned or chance >= rule.chance)
+        found = self.observed(place, rule, warned=warned or chance >= rule.chance)
         # A forecast for a small part of a catchment says too little about the mean over all of it.
         return found._replace(
             met=found.observed and chance >= rule.chance,
@@ -124,7 +124,13 @@ class Rainfall:
             expected=float(firsts[(len(firsts) - 1) // 2]) if chance else None,
         )
 
-    def _observed(self, place: int, rule: Rule, *, warned: bool) -> Assessment:
+    def comes_near(self, place: int, rule: Rule, sample_mm: Floats) -> bool:
+        """Whether a warning would hold by a rough sample of the members."""
+        _, fallen_mm, lead_shares = self._ahead(rule.minutes, sample_mm.shape[1])
+        near = np.fmax(sample_mm, 0) @ lead_shares >= HOLD_DEPTH * (rule.depth_mm - fallen_mm[place])
+        return np.count_nonzero(near.any(axis=1)) >= HOLD_CHANCE * rule.chance * len(near)
+
+    def observed(self, place: int, rule: Rule, *, warned: bool) -> Assessment:
         """The part of an assessment that needs no members."""
         past = self._past(rule.minutes)
         doubt: Doubt | None = None
