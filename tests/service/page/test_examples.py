@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from harness import Service, at, iso, netcdf, png, shower
+from harness import RAINCAST, Service, at, iso, netcdf, png, shower
 from playwright.sync_api import expect
 
 from raincast_service.datasets import storm
@@ -82,16 +83,20 @@ def test_python(demo, tmp_path):
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_hydrology(demo, tmp_path):
     strict = 'curl() { command curl --fail --silent --show-error "$@"; }\n'
+    strict += f'raincast() {{ {shlex.join(RAINCAST)} "$@"; }}\n'
     output(["bash", "-exc", strict + examples("hydrology.md", "sh", demo)], tmp_path)
     output([sys.executable, "-c", examples("hydrology.md", "python", demo)], tmp_path)
-    rows = csv.DictReader((tmp_path / "chances.csv").read_text().splitlines())
+    rows = list(csv.DictReader((tmp_path / "chances.csv").read_text().splitlines()))
+    fallen = {row["id"].replace(" ", "_"): float(row["past_1h_mm"]) for row in rows if row["past_1h_mm"]}
     totals = {row["id"].replace(" ", "_"): row["accumulation_mm"] for row in rows}  # of the last lead
     records = [line.split() for line in (tmp_path / "member-19.dat").read_text().splitlines()]
-    assert " ".join(records[0][:6]) == f"Mill_Brook {at(2):%Y %m %d %H %M}"
+    assert " ".join(records[0][:6]) == f"Mill_Brook {at(0):%Y %m %d %H %M}"  # the first scan
     assert max(map(float, totals.values())) > 1
     for station, mm in totals.items():  # every member of this model is its one field
         assert f" {station} " in examples("hydrology.md", "ini", demo)
-        assert sum(float(record[6]) for record in records if record[0] == station) == pytest.approx(float(mm))
+        depths = [float(record[6]) for record in records if record[0] == station]
+        assert sum(depths[:2]) == pytest.approx(fallen[station], abs=0.01)
+        assert sum(depths[2:]) == pytest.approx(float(mm))
     with (
         xr.open_dataset(tmp_path / "ensemble.nc") as members,
         xr.open_dataset(tmp_path / "expected.nc") as one,
