@@ -42,10 +42,13 @@ class Hook(ThreadingHTTPServer):
         return 204, {}
 
     def of(self, region, kind):
-        """The data of a region's messages whose type starts with `kind`."""
+        """The data of a region's messages whose type starts with `kind`.
+
+        Delivery is at least once, so a repeat is dropped: two processes send while a lock changes hands.
+        """
         return [
             one["data"] | {"type": one["type"]}
-            for one in self.messages
+            for one in {json.dumps(one): one for one in self.messages}.values()
             if one["data"]["region"] == region and one["type"].startswith(kind)
         ]
 

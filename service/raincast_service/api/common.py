@@ -32,6 +32,9 @@ RegionName = Annotated[
         openapi_examples={"demo": {"value": "demo"}},
     ),
 ]
+WarningId = Annotated[
+    str, Path(description="From `GET warnings`.", openapi_examples={"one": {"value": "2eb56527f1e4c16b"}})
+]
 MEDIA_TYPES = {"json": JSON, "csv": "text/csv"}
 
 

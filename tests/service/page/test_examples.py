@@ -169,7 +169,8 @@ def test_every_example_of_the_manual_runs_in_order_and_spares_the_demo(demo, pag
         for chooser in block.locator("input[type=file]").all():
             chooser.set_input_files(tmp_path / "scan.nc")
         status, reply = execute(block)
-        assert 200 <= status < 300, (path, reply.inner_text())
+        # No example can know a warning's id, which is random.
+        assert status == 404 if "{id}" in path else 200 <= status < 300, (path, reply.inner_text())
         if path.endswith((".png", ".gif")):
             expect(reply.locator("img")).not_to_have_js_property("naturalWidth", 0)
         if path.endswith("/events"):
@@ -181,13 +182,13 @@ def test_every_example_of_the_manual_runs_in_order_and_spares_the_demo(demo, pag
 def test_the_manual_takes_what_it_describes(demo, page):
     page.goto(f"{demo.url}/docs")
     block = operation(page, "get", "point")
-    block.get_by_tileholder("lat").fill("52.3")
+    block.get_by_placeholder("lat").fill("52.3")
     block.locator("select.content-type").first.select_option("text/csv")
     expect(execute(block)[1]).to_contain_text("id,row,col,kind")
 
     block = operation(page, "get", "forecast.nc")
-    block.get_by_tileholder("leads").fill("1,5,10")
-    block.get_by_tileholder("bbox").fill("5,52,6,52.5")
+    block.get_by_placeholder("leads").fill("1,5,10")
+    block.get_by_placeholder("bbox").fill("5,52,6,52.5")
     assert execute(block)[0] == 200
 
     block = operation(page, "post", "points")

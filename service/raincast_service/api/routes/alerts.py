@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Path, Request, Response
 
-from raincast_service.api.common import RegionName, replies_with, services, tagged_body
+from raincast_service.api.common import RegionName, WarningId, replies_with, services, tagged_body
 from raincast_service.notify import cap
 from raincast_service.notify.links import map_link
 from raincast_service.region.state import NotFound
@@ -60,7 +60,10 @@ async def get_feed(request: Request, region: RegionName) -> Response:
     responses=replies_with(cap.CAP_TYPE),
 )
 async def get_alert(
-    request: Request, region: RegionName, id: str, number: Annotated[int, Path(ge=1)]
+    request: Request,
+    region: RegionName,
+    id: WarningId,
+    number: Annotated[int, Path(ge=1, openapi_examples={"first": {"value": 1}})],
 ) -> Response:
     """One of a warning's `alerts`, counted from 1, in CAP 1.2. Each refers to all those before it."""
     shared = services(request)

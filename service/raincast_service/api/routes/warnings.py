@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from raincast_service.api.common import (
     MEDIA_TYPES,
     RegionName,
+    WarningId,
     replies_with,
     services,
     tagged_body,
@@ -75,7 +76,9 @@ async def get_history(
 
 @router.post("/v1/regions/{region}/warnings/{id}/acknowledge")
 @Policy(operators=True)
-async def acknowledge(request: Request, region: RegionName, id: str, body: Acknowledging) -> RainWarning:
+async def acknowledge(
+    request: Request, region: RegionName, id: WarningId, body: Acknowledging
+) -> RainWarning:
     """Say that someone has seen a warning in force, which stops its escalation. The first name stays."""
     return await Watches(services(request).store).acknowledge(region, id, body.by)
 

@@ -128,7 +128,7 @@ class Rainfall:
         """Whether a warning would hold by a rough sample of the members."""
         _, fallen_mm, lead_shares = self._ahead(rule.minutes, sample_mm.shape[1])
         near = np.fmax(sample_mm, 0) @ lead_shares >= HOLD_DEPTH * (rule.depth_mm - fallen_mm[place])
-        return np.count_nonzero(near.any(axis=1)) >= HOLD_CHANCE * rule.chance * len(near)
+        return bool(near.any(axis=1).mean() >= HOLD_CHANCE * rule.chance)
 
     def observed(self, place: int, rule: Rule, *, warned: bool) -> Assessment:
         """The part of an assessment that needs no members."""
