@@ -73,7 +73,8 @@ def upgrade_watch(state: dict[str, Any]) -> dict[str, Any]:
         warning["reason"] = renamed(warning["reason"])
         raised = {"change": "raised", "sent": warning["since"], "level": "amber", "chance": warning["chance"]}
         text = "{place}: amber warning of {rule[depth_mm]:g} mm in any {rule[minutes]} minutes"
-        warning["alerts"] = [raised | {"fallen": bool(warning["reached_at"]), "text": text.format(**warning)}]
+        was_unforeseen = bool(warning["reached_at"]) and warning["reached_at"] <= warning["since"]
+        warning["alerts"] = [raised | {"fallen": was_unforeseen, "text": text.format(**warning)}]
     return state | {
         "format": FORMAT,
         "blind": renamed(state["blind"]),

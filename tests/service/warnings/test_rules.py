@@ -225,6 +225,11 @@ def test_a_depth_is_reached_once_and_the_warning_keeps_its_notice_and_its_chance
     assert (warning.notice_minutes, warning.raised_chance, warning.peak_chance) == (15, 0.65, 0.9)
 
 
+def test_rain_that_gauges_show_after_the_newest_scan_had_no_notice():
+    assert follow(watch := Watch(region="r"), (0, fell(CALM, (40, 25)))) == ["raised reached"]
+    assert watch.warnings[0].notice_minutes == 0
+
+
 def test_a_hit_is_taken_back_with_the_scan_that_it_rested_on():
     watch = Watch(region="r")
     follow(watch, (0, MET), (5, fell(MET, (0, 8), (5, 30))))

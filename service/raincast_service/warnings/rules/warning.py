@@ -87,6 +87,8 @@ class RainWarning(BaseModel):
         """How long before the depth fell it was raised: 0 if it came unforeseen, and null until it falls."""
         if not self.reached_at:
             return None
+        if self.alerts and self.alerts[0].fallen:  # gauges can show rain that fell after the newest scan
+            return 0
         return round(max((self.reached_at - self.since).total_seconds(), 0) / 60, 1)
 
     @computed_field  # type: ignore[prop-decorator]
