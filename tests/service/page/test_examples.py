@@ -154,7 +154,8 @@ def operation(page, method, path):
     return block
 
 
-def test_every_example_of_the_manual_runs_in_order_and_spares_the_demo(demo, page, tmp_path):
+def test_every_example_of_the_manual_runs_in_order_and_spares_the_demo(demo, page, tolerated, tmp_path):
+    tolerated.append("Failed to load resource: the server responded with a status of 404")  # checked below
     (tmp_path / "scan.nc").write_bytes(netcdf([shower(0)], [at(0)]))
     before = demo.region("demo").frames()
     paths = demo.http.get("/openapi.json").json()["paths"]
