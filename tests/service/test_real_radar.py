@@ -24,8 +24,8 @@ def replay(region, files, params):
         region.wait()
         if index:
             forecasts.append(region.dataset(variables="rain_rate"))
-        if index % 10 == 9 or path == files[-1]:
-            scans |= {scan.time.item(): scan.values for scan in region.dataset("frames.nc").rain_rate}
+        # Each time, because a later scan can change the verdict on those in the buffer.
+        scans |= {scan.time.item(): scan.values for scan in region.dataset("frames.nc").rain_rate}
     return forecasts, scans
 
 

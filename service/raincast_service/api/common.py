@@ -38,7 +38,7 @@ WarningId = Annotated[
 MEDIA_TYPES = {"json": JSON, "csv": "text/csv"}
 
 
-class PlaceParams(DepthParams):
+class SeriesParams(DepthParams):
     """What the routes of points and areas all take."""
 
     issued_at: Moment | None = Field(None, description="An earlier forecast's. Default: the newest.")

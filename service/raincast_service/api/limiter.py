@@ -26,7 +26,7 @@ class Limiter:
     taken: int = field(default=0, init=False)
 
     @contextmanager
-    def place(self) -> Iterator[None]:
+    def occupied(self) -> Iterator[None]:
         if self.taken >= self.limit:
             raise Busy(f"{self.limit} {self.name} are in flight, which is the limit; try again shortly")
         self.taken += 1
@@ -45,7 +45,7 @@ class TransferLimiter(Limiter):
     @contextmanager
     def slot(self) -> Iterator[Path]:
         """Count one transfer against the limit, and give it a private folder until it ends."""
-        with self.place(), tempfile.TemporaryDirectory(prefix="raincast-") as folder:
+        with self.occupied(), tempfile.TemporaryDirectory(prefix="raincast-") as folder:
             yield Path(folder)
 
 

@@ -14,7 +14,7 @@ VISION = {
 }
 
 
-@pytest.mark.parametrize("scale", SCALES.values())
+@pytest.mark.parametrize("scale", [scale for name, scale in SCALES.items() if name != "doubts"])  # no order
 def test_more_is_darker_with_any_colour_vision(scale):
     linear = (np.array([ImageColor.getrgb(colour) for colour in (DRY, *scale.colours.values())]) / 255) ** 2.2
     for name, matrix in VISION.items():

@@ -153,13 +153,15 @@ def test_a_blank_scan_is_neither_dry_weather_nor_scored(region, other, value):
     assert region.counts() == other.counts()
 
 
-def test_rain_that_really_stops_is_scored_as_dry(region):
+def test_rain_that_really_stops_is_scored_as_dry_once_the_operator_says_so(region):
     region.feed(range(2))
-    for step in range(2, 6):  # the fourth is believed, and those before it with it
-        assert region.json("forecast")["issued_at"] == iso(at(1))
+    for step in range(2, 6):
         region.send(step, np.zeros(SHAPE))
+        assert region.json("forecast")["issued_at"] == iso(at(1))
+    region.http.delete(f"{region.path}/doubts").raise_for_status()
+    region.wait()
     assert {lead["max_mm_h"] for lead in region.json("forecast")["leads"]} == {0}
-    hits, misses, false_alarms, _ = region.counts()[0.5, 5]
+    hits, misses, false_alarms, _ = region.counts()[0.5, 20]
     assert (hits, misses) == (0, 0)
     assert false_alarms > 100
 

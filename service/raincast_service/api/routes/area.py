@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import Field
 from pydantic_core import to_json
 
-from raincast_service.api.common import MEDIA_TYPES, PlaceParams, RegionName, replies_with, services
+from raincast_service.api.common import MEDIA_TYPES, RegionName, SeriesParams, replies_with, services
 from raincast_service.api.policy import MAX_GEOJSON_BYTES, Policy
 from raincast_service.errors import BadRequest
 from raincast_service.fields.snapshot import Snapshot
@@ -35,7 +35,7 @@ BOTH = {
 }
 
 
-class AreaParams(PlaceParams):
+class AreaParams(SeriesParams):
     id_property: str | None = Field(
         None, min_length=1, max_length=200, description="The property that holds each feature's id."
     )

@@ -32,8 +32,8 @@ async def position(
     return newest if last_event_id is None else min(last_event_id, newest)
 
 
-async def place(request: Request) -> AsyncIterator[None]:
-    with services(request).streams.place():
+async def occupied(request: Request) -> AsyncIterator[None]:
+    with services(request).streams.occupied():
         yield
 
 

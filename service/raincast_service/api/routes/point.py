@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from raincast_service.api import polled
 from raincast_service.api.common import (
     MEDIA_TYPES,
-    PlaceParams,
     RegionName,
+    SeriesParams,
     cached,
     replies_with,
     services,
@@ -45,7 +45,7 @@ WET_MM_H = min(PALETTE)  # so that it rains where the map has colour
 Wet = Annotated[float, Field(gt=0, le=1000, description="The least rate that counts as rain.")]
 
 
-class PointParams(PlaceParams, Location):
+class PointParams(SeriesParams, Location):
     lat: Latitude | None = Query(
         None, description="Degrees north.", openapi_examples={"demo": {"value": 52.2}}
     )
@@ -55,7 +55,7 @@ class PointParams(PlaceParams, Location):
     wet_mm_h: Wet = WET_MM_H
 
 
-class NamedPlace(Location):
+class NamedLocation(Location):
     model_config = ConfigDict(extra="forbid")
 
     id: Annotated[str, Field(max_length=200)] | int | None = Field(None, description="Comes back as sent.")
@@ -66,7 +66,7 @@ class PointsBody(BaseModel):
         extra="forbid", json_schema_extra={"examples": [{"points": [{"id": "a", "lat": 52, "lon": 5}]}]}
     )
 
-    points: list[NamedPlace] = Field(
+    points: list[NamedLocation] = Field(
         min_length=1, max_length=MAX_POINTS, fail_fast=True, description="The places."
     )
     wet_mm_h: Wet = WET_MM_H
@@ -112,7 +112,7 @@ async def post_points(
     request: Request,
     region: RegionName,
     body: PointsBody,
-    params: Annotated[PlaceParams, Query()],
+    params: Annotated[SeriesParams, Query()],
 ) -> Response:
     """Up to 1,000 points from one forecast, in the order given. One outside the region says so in `now`."""
 

@@ -14,8 +14,8 @@ NAMED_GAUGES = 5  # in a message, of those that are not used
 
 class GaugeInfo(BaseModel):
     id: str
-    lat: float
-    lon: float
+    lat: float = Field(description="Degrees north.")
+    lon: float = Field(description="Degrees east.")
     state: Literal["used", "rejected", "silent"]
     reason: str | None = Field(description="Why it is not used.")
     gauge_mm: float | None = Field(description="Over the time that both it and the radar observed, if any.")
