@@ -32,7 +32,7 @@ async def position(
     return newest if last_event_id is None else min(last_event_id, newest)
 
 
-async def occupied(request: Request) -> AsyncIterator[None]:
+async def hold_a_slot(request: Request) -> AsyncIterator[None]:
     with services(request).streams.occupied():
         yield
 
@@ -46,7 +46,9 @@ def message(region: str, event: Event) -> ServerSentEvent:
     return ServerSentEvent(id=str(event.number), event="forecast", data=data)
 
 
-@router.get("/v1/regions/{region}/events", response_class=EventSourceResponse, dependencies=[Depends(place)])
+@router.get(
+    "/v1/regions/{region}/events", response_class=EventSourceResponse, dependencies=[Depends(hold_a_slot)]
+)
 async def get_events(
     request: Request, region: RegionName, seen: Annotated[int, Depends(position)]
 ) -> AsyncIterator[ServerSentEvent]:
