@@ -11,6 +11,7 @@ from raincast.quality.checks import TRACE, Change
 from raincast.quality.doubts import CODES, FAULTS, Codes, Fault
 from raincast.quality.memory import Memory, Revision
 from raincast.quality.summary import Mask, Summary
+from raincast.scans import HISTORY
 
 
 class Verdict(NamedTuple):
@@ -91,8 +92,8 @@ class Judge:
 
     def _revise(self, revision: Revision, seen: Mask) -> None:
         since, blocks, fault = revision
-        index = len(self.verdicts)
-        while (index := index - 1) >= 0 and self._minutes[index] >= since:
+        recent = range(len(self.verdicts))[1 - HISTORY :]  # earlier verdicts are final
+        for index in (index for index in recent if self._minutes[index] >= since):
             codes, restart = self.verdicts[index]
             codes = np.zeros(seen.shape, np.uint8) if codes is None else codes.copy()
             if fault:

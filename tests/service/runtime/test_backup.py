@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import Service
 
 RESTORE = Path(__file__).parents[3] / "docker" / "restore.sh"
-RULE = {"depth_mm": 20, "minutes": 60, "chance": 0.4}
+RULE = {"depth_mm": 20, "minutes": 60, "chance": 0.4, "level": "red"}
 
 
 def restore(snapshot, folder):
@@ -22,7 +22,11 @@ def test_a_snapshot_of_a_running_service_restores_all_and_a_damaged_one_nothing(
         region = service.region("r")
         region.put(leads=4)
         region.feed(range(4))
-        place = {"geometry": {"type": "Point", "coordinates": [10.5, 0.8]}, "rules": [RULE]}
+        place = {
+            "geometry": {"type": "Point", "coordinates": [10.5, 0.8]},
+            "rules": [RULE],
+            "properties": {"owner": "Town"},
+        }
         service.http.put(f"{region.path}/places/Weir", json=place).raise_for_status()
         saved = region.frames(), region.counts(), region.json("forecast")["id"]
         subprocess.run([cli, "-s", folder / "socket", "--rdb", backup], check=True)

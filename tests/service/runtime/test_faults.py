@@ -12,7 +12,6 @@ from prometheus_client import CollectorRegistry, Counter
 
 from raincast_service.archive import archivist
 from raincast_service.archive.folder import Folder, Upload
-from raincast_service.region.state import Region
 
 # Python imports this in every process that has its folder on PYTHONPATH, so also in the worker of `serve`.
 BUGS = """
@@ -105,12 +104,15 @@ def test_the_archives_time_limit_leaves_out_its_queue(tmp_path):
                 self.written += 1
 
     async def backfill():
-        await asyncio.gather(
-            *(keeper.keep_scans(Region(name="r"), Upload(tmp_path, None)) for _ in range(20))
-        )
+        for _ in range(20):
+            (tmp_path / "scans").touch()
+            keeper.keep_scans("r", Upload(tmp_path / "scans"))
+        await asyncio.wait(keeper.waiting)
 
     registry, disk = CollectorRegistry(), SlowDisk()
-    keeper = archivist.Archivist(Folder(tmp_path, 0), disk, Counter("failures", "", registry=registry))
+    keeper = archivist.Archivist(
+        Folder(tmp_path, 0), disk, Counter("failures", "", registry=registry), tmp_path
+    )
     with asyncio.Runner(loop_factory=Clock) as runner:
         runner.run(backfill())
     assert (disk.written, registry.get_sample_value("failures_total")) == (20, 0)
