@@ -8,7 +8,7 @@ from raincast.scans import HISTORY
 from raincast.verification import THRESHOLDS_MM_H, Truth, mean_csi
 from raincast_service.ingest import ReadSettings, read_scans
 
-# About 1% short of the figures in docs/benchmarks.md for these storms. Raise them with better weights.
+# Up to 2% short of what the shipped weights score on these storms. Raise them with better weights.
 MIN_CSI, MAX_BRIER = 0.363, 0.038
 LEADS = 10
 
