@@ -17,15 +17,18 @@ def shipped(needs_redis, radar):
 
 
 def replay(region, files, params):
-    """Post one file at a time. Returns every forecast that was issued and every scan, as downloaded."""
+    """Post one file at a time. Returns every forecast that was issued and every scan, as downloaded.
+
+    Each forecast also has `newest`, its scan as it was believed at the time.
+    """
     forecasts, scans = [], {}
     for index, path in enumerate(files):
         assert region.post(path.read_bytes(), **params(index)).status_code == 202
         region.wait()
-        if index:
-            forecasts.append(region.dataset(variables="rain_rate"))
         # Each time, because a later scan can change the verdict on those in the buffer.
         scans |= {scan.time.item(): scan.values for scan in region.dataset("frames.nc").rain_rate}
+        if index:
+            forecasts.append(region.dataset(variables="rain_rate").assign_attrs(newest=scans[max(scans)]))
     return forecasts, scans
 
 
@@ -54,7 +57,7 @@ def recount(pairs):
 def check(region, forecasts, scans):
     assert {forecast.rain_rate.shape for forecast in forecasts} == {(10, 512, 512)}
     verified = [
-        ((valid - issued) / 60e9, lead, scans[issued], scans[valid])
+        ((valid - issued) / 60e9, lead, forecast.newest, scans[valid])
         for forecast in forecasts
         for issued in [forecast.forecast_reference_time.item()]
         for valid, lead in zip(forecast.time.values.tolist(), forecast.rain_rate.values, strict=True)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Service, recount, shower, until
+from harness import Service, at, iso, recount, shower, until
 
 REPO = Path(__file__).parents[3]
 RULES = REPO / "docker" / "alerts.yml"
@@ -27,6 +27,7 @@ ALERTS = {
     "WebhookBacklog": ("raincast_webhook_oldest_seconds", 600, 5),
     "WarningsFailing": ("raincast_warning_failures_total", "0+1", 7),
     "ScansDisbelieved": ('raincast_scans_disbelieved{region="r",fault="frozen"}', 2, 1),
+    "GaugesFading": ('raincast_gauge_strength{region="r"}', 0.5, 1),
     "ScansRefused": ('raincast_scans_refused_total{status="415"}', "0+1", 7),
     "ArchiveFailing": ("raincast_forecast_archive_failures_total", "0+1", 7),
     "NearLimit": ("raincast_in_flight", 60, 10),
@@ -84,6 +85,9 @@ def test_live_csi_is_that_of_half_an_hour(fed):
 
 @needs_promtool
 def test_the_page_is_sound_and_has_what_the_alerts_use(fed):
+    reading = {"id": "g", "lat": 0.8, "lon": 10.5, "time": iso(at(9)), "minutes": 30, "depth_mm": 1}
+    fed.region("r").query("gauges", [reading]).raise_for_status()
+    fed.region("r").wait()
     page = fed.http.get("/metrics").text
     assert promtool("check", "metrics", text=page) == (0, "")
     assert set(re.findall(r"raincast_\w+", RULES.read_text())) <= set(re.findall(r"(?m)^raincast_\w+", page))

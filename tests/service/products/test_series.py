@@ -241,7 +241,7 @@ def test_a_collection_of_one_is_also_answered_as_a_polygon(still):
             422,
             "feature 'b': a ring",
         ),
-        (collection({}, {"geometry": None}), {}, 422, "features.1.geometry"),
+        (collection({}, {"geometry": None}), {}, 422, "features.1: the feature has no geometry"),
         (collection({"id": 1}, {"id": "1"}), {}, 422, "2 features have the id '1'"),
         (collection({"properties": {"code": [1]}}), {"id_property": "code"}, 422, "that is a number"),
         (collection({"properties": {"NAME": "a"}}), {"id_property": "name"}, 422, "its properties are NAME"),
