@@ -54,7 +54,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $value }} of the last scans of {{ $labels.region }} cannot be believed"}
       - alert: RaincastGaugesFading
-        expr: max by (region) (raincast_gauge_strength) < 1
+        expr: max by (region) (raincast_adjustment_strength) < 1
         labels: {severity: ticket}
         annotations: {summary: "Gauge readings for {{ $labels.region }} have stopped"}
       - alert: RaincastScansRefused

@@ -77,7 +77,10 @@ def test_bom_netcdf(shipped, radar):
     with xr.open_dataset(files[-1]) as sent:
         np.testing.assert_allclose(forecasts[-1].x, sent.x)
         np.testing.assert_allclose(forecasts[-1].y, sent.y)
-        np.testing.assert_allclose(scans[max(scans)], sent.precipitation * 10, rtol=0.01)
+        # Quality control hides a little ground as blind, and none of it has more than drizzle.
+        believed, mm_h = ~np.isnan(scans[max(scans)]), sent.precipitation.values * 10
+        assert believed.mean() > 0.9 and not (mm_h[~believed] > 2).any()
+        np.testing.assert_allclose(scans[max(scans)][believed], mm_h[believed], rtol=0.01)
 
     hour_ago = region.json("forecasts")["forecasts"][-11]["issued_at"]
     chances = region.dataset(issued_at=hour_ago, leads=10).probability.sel(threshold=2).values[0]

@@ -27,7 +27,7 @@ ALERTS = {
     "WebhookBacklog": ("raincast_webhook_oldest_seconds", 600, 5),
     "WarningsFailing": ("raincast_warning_failures_total", "0+1", 7),
     "ScansDisbelieved": ('raincast_scans_disbelieved{region="r",fault="frozen"}', 2, 1),
-    "GaugesFading": ('raincast_gauge_strength{region="r"}', 0.5, 1),
+    "GaugesFading": ('raincast_adjustment_strength{region="r"}', 0.5, 1),
     "ScansRefused": ('raincast_scans_refused_total{status="415"}', "0+1", 7),
     "ArchiveFailing": ("raincast_forecast_archive_failures_total", "0+1", 7),
     "NearLimit": ("raincast_in_flight", 60, 10),

@@ -164,7 +164,7 @@ def test_a_late_reading_corrects_its_hour_and_the_factor_fades_without_more(serv
     past = region.json("point", **PIXEL)["past"]
     assert past["1h"]["depth_mm"] == past["1h"]["radar_mm"]
     assert region.json("status")["gauges"] == {"used": 0, "rejected": 0, "silent": len(SITES), "strength": 0}
-    assert service.metric("gauge_strength", region=region.name) == 0
+    assert service.metric("adjustment_strength", region=region.name) == 0
 
     post(region, readings(1, 6))
     corrected = region.json("point", **PIXEL)["past"]["24h"]

@@ -68,7 +68,9 @@ def of_regions(regions: list[Region]) -> list[Metric]:
     faults = family("scans_disbelieved", "Scans in the buffer that are not believed.", "fault")
     csi = family("csi", "Of the forecasts still held.", "method", "threshold_mm_h", "lead_minutes")
     gauges = family("gauges", "Rain gauges.", "state")
-    strength = family("gauge_strength", "Of the gauges' factor: 1, fading to 0 once no readings are used.")
+    strength = family(
+        "adjustment_strength", "Of the gauges' factor: 1, fading to 0 once no readings are used."
+    )
     skipped = CounterMetricFamily("raincast_issues_skipped", "Scans with no forecast.", labels=["region"])
     for region in regions:
         name, status = [region.name], status_of(region)
