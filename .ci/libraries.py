@@ -13,6 +13,7 @@ from pathlib import Path
 # Packages that apt itself needs, and that every Debian image therefore has.
 BASE_PACKAGES = ["libc6", "libgcc-s1", "libstdc++6", "zlib1g"]
 DRIVER = {"libcuda.so.1"}  # the NVIDIA Container Toolkit mounts it from the host
+OPTIONAL = {"libnccl_ep.so.0"}  # for an extension that torch loads only when asked, and raincast never asks
 
 
 def output(*command: str | Path) -> str:
@@ -53,6 +54,6 @@ def linked(venv: Path) -> dict[str, Path]:
 if __name__ == "__main__":
     dockerfile, venv = map(Path, sys.argv[1:])
     needed = linked(venv)
-    if missing := sorted(needed.keys() - in_image(dockerfile) - DRIVER):
+    if missing := sorted(needed.keys() - in_image(dockerfile) - DRIVER - OPTIONAL):
         sys.exit("\n".join(f"The image lacks {name}, which {needed[name].name} needs." for name in missing))
-    print("The image has", ", ".join(sorted(needed)))
+    print("The image has", ", ".join(sorted(needed.keys() - DRIVER - OPTIONAL)))

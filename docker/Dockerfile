@@ -1,9 +1,10 @@
 # One image serves the API and the workers. PyTorch's wheel brings its own CUDA libraries.
 FROM python:3.14-slim
 
-# What the wheels link to and the base image lacks: rasterio needs libexpat1. .ci/libraries.py checks the list.
+# What the wheels link to and the base image lacks: rasterio needs libexpat1, and torch libquadmath0.
+# .ci/libraries.py checks the list.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libexpat1 \
+    && apt-get install -y --no-install-recommends libexpat1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /src
