@@ -113,7 +113,7 @@ class Crops:
         minutes, pixel_km = run.step_minutes * stride / shrink**LIFETIME_POWER, run.pixel_km * zoom / shrink
         cut = round(shape[0] * zoom), round(shape[1] * zoom)
         corner = run.rainy_place(now, rng) - rng.uniform(0.25, 0.75, 2) * cut
-        window, radar = run.window(now + stride * steps, now, corner, cut), DBZ_OF_BYTE
+        window, radar = run.window(now + stride * steps, corner, cut), DBZ_OF_BYTE
         if self._full:
             window, radar = augmentation.turned(window, rng), augmentation.another_radar(rng)
 

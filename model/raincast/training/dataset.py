@@ -73,7 +73,7 @@ class Run:
         weights = interest(self.scans[now][:])
         return (np.array(np.unravel_index(draw(weights, rng), weights.shape)) + 0.5) * BLOCK
 
-    def window(self, times: np.ndarray, now: int, corner: np.ndarray, shape: tuple[int, int]) -> Bytes:
+    def window(self, times: np.ndarray, corner: np.ndarray, shape: tuple[int, int]) -> Bytes:
         """(time, y, x) bytes, moved to lie within the grid. Past its edges and the run's end, unobserved."""
         top, left = corner.clip(0, np.subtract(self.shape, shape).clip(0)).astype(int)
         rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])

@@ -39,7 +39,7 @@ class Validation:
         for run, now, place in self._cases[self._group.rank :: self._group.size]:
             rows, cols = self._grid or np.minimum(run.shape, SIDE).tolist()
             times = now + np.arange(1 - HISTORY, LEADS + 1)
-            yield run, now, DBZ_OF_BYTE[run.window(times, now, place - (rows / 2, cols / 2), (rows, cols))]
+            yield run, now, DBZ_OF_BYTE[run.window(times, place - (rows / 2, cols / 2), (rows, cols))]
 
     def counts(self, nowcaster: Nowcaster) -> NDArray[np.int64]:
         """(day, lead, threshold, 4), of all processes."""
